@@ -94,3 +94,8 @@ def label_value(found: re.Match[str], value: str) -> str:
         value = value.removesuffix(marks[-1][::-1]).strip()
     bold = re.fullmatch(r"(?s)\*\*((?:(?!\*\*).)+)\*\*(\.?)", value)
     return bold[1] + bold[2] if bold else value
+
+
+def encodable(text: str) -> str:
+    """Spell out lone surrogates, which no database, tokenizer or provider accepts."""
+    return text.encode(errors="backslashreplace").decode()
