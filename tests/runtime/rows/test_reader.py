@@ -41,6 +41,7 @@ def read(name, content):
         ("rows.csv", 'id;text\na;"x, ""y""\n  z"\nb;é\u2028', [2, 4]),
         ("rows.tsv", 'id\ttext\na\t"x, ""y""\n  z"\nb\té\u2028', [2, 4]),
     ],
+    ids=range(11),
 )
 def test_every_form_gives_the_same_rows_with_their_lines(name, content, lines):
     found = read(name, content)
