@@ -1,0 +1,19 @@
+"""Who the user is, and which messages are their own words."""
+
+from uuid import UUID
+
+from langchain_core.messages import BaseMessage
+
+
+def user_id(value: object) -> str | None:
+    """A user's id as text. An integer is taken as its digits."""
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, str | int | UUID) or not str(value).strip():
+        raise ValueError(f"A user's id is text that is not empty, an integer or a UUID, not {value!r}.")
+    return str(value)
+
+
+def is_users_own(message: BaseMessage) -> bool:
+    """Whether the user wrote this message, and not a middleware that speaks in the user's role."""
+    return message.type == "human" and "lc_source" not in message.additional_kwargs
