@@ -1,6 +1,5 @@
 """Ready-made evaluators. Any callable that takes an `Attempt` is one too."""
 
-from reflexion_graph.core.attempt import Attempt, Verdict
 from reflexion_graph.evaluators.all_of import AllOf
 from reflexion_graph.evaluators.environment import EnvironmentReward
 from reflexion_graph.evaluators.exact_match import ExactMatch
@@ -12,7 +11,6 @@ from reflexion_graph.evaluators.unit_tests import UnitTests
 
 __all__ = [
     "AllOf",
-    "Attempt",
     "EnvironmentReward",
     "ExactMatch",
     "Human",
@@ -20,5 +18,4 @@ __all__ = [
     "RepositoryCheck",
     "ShellCheck",
     "UnitTests",
-    "Verdict",
 ]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from reflexion_graph.evaluators.code import extract_code
+from reflexion_graph.evaluators.code.extraction import extract_code
 from reflexion_graph.evaluators.protocol import ReadsCode
 from reflexion_graph.tools.sandbox.languages import LANGUAGES, find_language
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from langgraph.types import interrupt
 
 from reflexion_graph.core.attempt import Attempt, Verdict
-from reflexion_graph.evaluators.reading.rulings import typed_ruling
+from reflexion_graph.evaluators.rulings import typed_ruling
 
 _HOW = 'Answer "yes", or "no" followed by what is wrong.'
 

@@ -11,15 +11,15 @@ from langchain_core.messages import HumanMessage
 
 from reflexion_graph.core.attempt import WRITTEN_TESTS, Attempt, Verdict
 from reflexion_graph.core.text import reply_text, shorten
-from reflexion_graph.evaluators.blame import findings
-from reflexion_graph.evaluators.code import extract_code
-from reflexion_graph.evaluators.evidence import EXAMPLES, GIVEN_TESTS, weigh
+from reflexion_graph.evaluators.code.blame import findings
+from reflexion_graph.evaluators.code.borrowing import without_demo
+from reflexion_graph.evaluators.code.evidence import EXAMPLES, GIVEN_TESTS, weigh
+from reflexion_graph.evaluators.code.examples import read_examples
+from reflexion_graph.evaluators.code.extraction import extract_code
+from reflexion_graph.evaluators.code.given import given_tests
+from reflexion_graph.evaluators.code.settled import not_settled_by
+from reflexion_graph.evaluators.code.written import written_tests
 from reflexion_graph.evaluators.protocol import WaitingEvaluator
-from reflexion_graph.evaluators.reading.borrowing import without_demo
-from reflexion_graph.evaluators.reading.examples import read_examples
-from reflexion_graph.evaluators.reading.given import given_tests
-from reflexion_graph.evaluators.reading.settled import not_settled_by
-from reflexion_graph.evaluators.reading.written import written_tests
 from reflexion_graph.models import Model, ModelLike
 from reflexion_graph.prompts.template import check_template
 from reflexion_graph.prompts.test_writer import WRITE_TESTS

@@ -7,12 +7,12 @@ from pathlib import Path
 from types import EllipsisType
 
 from reflexion_graph.core.text import labelled
-from reflexion_graph.evaluators.choice import ELISION, standings
-from reflexion_graph.evaluators.reading.borrowing import definitions, methods
-from reflexion_graph.evaluators.reading.fences import Block, fenced_blocks
-from reflexion_graph.evaluators.reading.stub import code_blocks, parsed
-from reflexion_graph.evaluators.reading.syntax import SYNTAXES, masked, pieces, trimmed
-from reflexion_graph.evaluators.unwrapping import plain_reply
+from reflexion_graph.evaluators.code.borrowing import definitions, methods
+from reflexion_graph.evaluators.code.choice import ELISION, standings
+from reflexion_graph.evaluators.code.fences import Block, fenced_blocks
+from reflexion_graph.evaluators.code.stub import code_blocks, parsed
+from reflexion_graph.evaluators.code.syntax import SYNTAXES, masked, pieces, trimmed
+from reflexion_graph.evaluators.code.unwrapping import plain_reply
 from reflexion_graph.prompts import shell_check as prompts
 from reflexion_graph.prompts.template import quoted
 from reflexion_graph.runtime.files import replace_file

@@ -8,7 +8,7 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import interrupt
 
 from reflexion_graph.core.marks import rules_last_shown
-from reflexion_graph.evaluators.reading.rulings import typed_ruling
+from reflexion_graph.evaluators.rulings import typed_ruling
 from reflexion_graph.graphs.middleware import ReflexionMiddleware
 from reflexion_graph.learning.learner import Learner
 from reflexion_graph.memory import Playbook

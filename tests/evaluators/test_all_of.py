@@ -1,7 +1,7 @@
 import pytest
 
-from reflexion_graph import create_reflexion
-from reflexion_graph.evaluators import AllOf, Attempt, Judge, UnitTests, Verdict
+from reflexion_graph import Attempt, Verdict, create_reflexion
+from reflexion_graph.evaluators import AllOf, Judge, UnitTests
 from reflexion_graph.evaluators.protocol import ReadsCode
 from reflexion_graph.memory import WindowMemory
 from tests.fakes import scripted

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reflexion_graph.evaluators.code import extract_code
+from reflexion_graph.evaluators.code.extraction import extract_code
 
 TASK = "Write add(a, b)."
 ADD = "def add(a, b):\n    return a + b"

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reflexion_graph.evaluators.reading.examples import MOST_EXAMPLES, read_examples
-from reflexion_graph.evaluators.reading.stub import parsed
+from reflexion_graph.evaluators.code.examples import MOST_EXAMPLES, read_examples
+from reflexion_graph.evaluators.code.stub import parsed
 
 
 def stub(text, signature="pad(text, width)"):

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reflexion_graph.evaluators.reading.given import given_tests
-from reflexion_graph.evaluators.reading.stub import parsed
+from reflexion_graph.evaluators.code.given import given_tests
+from reflexion_graph.evaluators.code.stub import parsed
 
 ONE = "assert f(1) == 1"
 

@@ -6,7 +6,7 @@ from langgraph.types import Command
 
 from reflexion_graph import create_reflexion
 from reflexion_graph.evaluators import Human
-from reflexion_graph.evaluators.reading.rulings import typed_ruling
+from reflexion_graph.evaluators.rulings import typed_ruling
 from reflexion_graph.memory import WindowMemory
 from tests.fakes import scripted
 

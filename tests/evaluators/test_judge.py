@@ -4,8 +4,9 @@ from hypothesis import strategies as st
 from langchain_core.exceptions import ContextOverflowError, ModelInvalidRequestError
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
-from reflexion_graph.evaluators import Attempt, Judge
-from reflexion_graph.evaluators.reading.rulings import model_ruling
+from reflexion_graph import Attempt
+from reflexion_graph.evaluators import Judge
+from reflexion_graph.evaluators.rulings import model_ruling
 from tests.fakes import scripted, tool_call
 
 ATTEMPT = Attempt("Name the capital of {France}.", "Lyon")

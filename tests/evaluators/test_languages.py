@@ -2,7 +2,8 @@
 
 import pytest
 
-from reflexion_graph.evaluators import Attempt, UnitTests
+from reflexion_graph import Attempt
+from reflexion_graph.evaluators import UnitTests
 from tests.fakes import scripted
 
 pytestmark = pytest.mark.integration

@@ -2,7 +2,8 @@ import venv
 
 import pytest
 
-from reflexion_graph.evaluators import Attempt, RepositoryCheck
+from reflexion_graph import Attempt
+from reflexion_graph.evaluators import RepositoryCheck
 from reflexion_graph.evaluators.cheating.in_results import objection
 from reflexion_graph.tools import Repository
 from reflexion_graph.tools.workspace.check import CheckResult

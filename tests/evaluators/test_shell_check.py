@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reflexion_graph.evaluators import Attempt, ShellCheck
+from reflexion_graph import Attempt
+from reflexion_graph.evaluators import ShellCheck
 from reflexion_graph.evaluators.protocol import ReadsCode
 from reflexion_graph.tools.sandbox import Sandbox
 from reflexion_graph.tools.workspace import copy as scratch_copy

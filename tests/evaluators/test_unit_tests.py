@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 from langchain_core.exceptions import ModelError
 
-from reflexion_graph import create_reflexion
-from reflexion_graph.evaluators import Attempt, UnitTests
+from reflexion_graph import Attempt, create_reflexion
+from reflexion_graph.evaluators import UnitTests
 from reflexion_graph.evaluators.protocol import ReadsCode
 from reflexion_graph.memory import WindowMemory
 from tests.fakes import scripted

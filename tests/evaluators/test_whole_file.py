@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reflexion_graph import create_reflexion
-from reflexion_graph.evaluators import AllOf, Attempt, ShellCheck, UnitTests
+from reflexion_graph import Attempt, create_reflexion
+from reflexion_graph.evaluators import AllOf, ShellCheck, UnitTests
 from reflexion_graph.evaluators.whole_file import extract_file, file_text, why_incomplete
 from reflexion_graph.memory import WindowMemory
 from tests.evaluators.test_code import fenced, soup

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reflexion_graph.evaluators.reading.stub import parsed
-from reflexion_graph.evaluators.reading.written import written_tests
+from reflexion_graph.evaluators.code.stub import parsed
+from reflexion_graph.evaluators.code.written import written_tests
 from reflexion_graph.tools.sandbox import LANGUAGES
 
 ONE, TWO = "assert f(1) == 1", "assert f(2) == 4"

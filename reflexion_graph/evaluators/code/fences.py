@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from reflexion_graph.evaluators.reading.syntax import SYNTAXES, masked
+from reflexion_graph.evaluators.code.syntax import SYNTAXES, masked
 
 # Models open a fence after a list marker or a sentence as readily as on a line of its own.
 _OPENING = re.compile(

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from reflexion_graph.evaluators.evidence import GIVEN_TESTS, Finding
-from reflexion_graph.evaluators.reading.given import glimpse
-from reflexion_graph.evaluators.reading.stub import stub_in
-from reflexion_graph.evaluators.reading.syntax import called_in
+from reflexion_graph.evaluators.code.evidence import GIVEN_TESTS, Finding
+from reflexion_graph.evaluators.code.given import glimpse
+from reflexion_graph.evaluators.code.stub import stub_in
+from reflexion_graph.evaluators.code.syntax import called_in
 from reflexion_graph.tools.sandbox.results import TestResult
 
 _MALFORMED = re.compile(

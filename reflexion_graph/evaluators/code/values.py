@@ -4,8 +4,8 @@ import ast
 import re
 from typing import NamedTuple
 
-from reflexion_graph.evaluators.reading.stub import parsed
-from reflexion_graph.evaluators.reading.syntax import SYNTAXES, closing, masked
+from reflexion_graph.evaluators.code.stub import parsed
+from reflexion_graph.evaluators.code.syntax import SYNTAXES, closing, masked
 
 LONGEST = 2_000
 """The most characters in an example's call or value."""

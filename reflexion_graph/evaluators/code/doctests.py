@@ -5,8 +5,8 @@ import builtins
 import re
 from collections.abc import Collection, Iterator
 
-from reflexion_graph.evaluators.reading.stub import parsed
-from reflexion_graph.evaluators.reading.values import (
+from reflexion_graph.evaluators.code.stub import parsed
+from reflexion_graph.evaluators.code.values import (
     LONGEST,
     MOST_PLACES,
     places_compared,

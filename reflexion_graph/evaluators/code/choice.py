@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from enum import IntEnum
 
-from reflexion_graph.evaluators.reading.fences import Block
+from reflexion_graph.evaluators.code.fences import Block
 
 ELISION = re.compile(
     r"(?im)^[ \t]*+(?:(?:pass|\.\.\.) *)?(?:#|//|/\*|<!--|--)[ \t(\[]*+(?:\.\.\.|\u2026"

@@ -6,11 +6,11 @@ import sys
 from collections.abc import Callable, Iterator
 from itertools import islice
 
-from reflexion_graph.evaluators.reading.doctests import free_names
-from reflexion_graph.evaluators.reading.fences import fenced_blocks
-from reflexion_graph.evaluators.reading.stub import prose_signatures
-from reflexion_graph.evaluators.reading.syntax import called_in, logical_lines, masked, nesting, syntax_like
-from reflexion_graph.evaluators.reading.values import LONGEST, snippet
+from reflexion_graph.evaluators.code.doctests import free_names
+from reflexion_graph.evaluators.code.fences import fenced_blocks
+from reflexion_graph.evaluators.code.stub import prose_signatures
+from reflexion_graph.evaluators.code.syntax import called_in, logical_lines, masked, nesting, syntax_like
+from reflexion_graph.evaluators.code.values import LONGEST, snippet
 
 _MOST_CANDIDATES = 100
 _MODULES = {*sys.stdlib_module_names, "pytest"}

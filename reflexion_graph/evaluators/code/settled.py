@@ -4,9 +4,9 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 
-from reflexion_graph.evaluators.reading.stub import parsed, stub_in
-from reflexion_graph.evaluators.reading.syntax import closing, masked, syntax_like
-from reflexion_graph.evaluators.reading.values import LONGEST
+from reflexion_graph.evaluators.code.stub import parsed, stub_in
+from reflexion_graph.evaluators.code.syntax import closing, masked, syntax_like
+from reflexion_graph.evaluators.code.values import LONGEST
 
 
 def not_settled_by(trusted: Sequence[str], tests: Sequence[str], task: str, language: str) -> list[str]:

@@ -4,8 +4,8 @@ import re
 import symtable
 from collections.abc import Container, Iterator, Sequence
 
-from reflexion_graph.evaluators.reading.stub import FILENAME
-from reflexion_graph.evaluators.reading.syntax import SYNTAXES, Piece, masked, nesting, pieces, trimmed
+from reflexion_graph.evaluators.code.stub import FILENAME
+from reflexion_graph.evaluators.code.syntax import SYNTAXES, Piece, masked, nesting, pieces, trimmed
 
 SCAFFOLDING = re.compile(r"main|tests?(?:_\w*)?|Test(?:[A-Z]\w*)?|\w+Tests?")
 """The names of declarations that run or test a solution and are no part of it."""

@@ -5,12 +5,12 @@ import textwrap
 from collections.abc import Sequence
 from collections.abc import Set as AbstractSet
 
-from reflexion_graph.evaluators.choice import ELISION, Standing, standings
-from reflexion_graph.evaluators.reading.bodies import declares, dedented, enclosed, is_body, with_body
-from reflexion_graph.evaluators.reading.borrowing import SCAFFOLDING, borrowing, definitions, methods
-from reflexion_graph.evaluators.reading.fences import Block
-from reflexion_graph.evaluators.reading.stub import Stub, code_blocks, given_code, prose_signatures, stub_in
-from reflexion_graph.evaluators.reading.syntax import (
+from reflexion_graph.evaluators.code.bodies import declares, dedented, enclosed, is_body, with_body
+from reflexion_graph.evaluators.code.borrowing import SCAFFOLDING, borrowing, definitions, methods
+from reflexion_graph.evaluators.code.choice import ELISION, Standing, standings
+from reflexion_graph.evaluators.code.fences import Block
+from reflexion_graph.evaluators.code.stub import Stub, code_blocks, given_code, prose_signatures, stub_in
+from reflexion_graph.evaluators.code.syntax import (
     SYNTAXES,
     Piece,
     called_in,
@@ -18,7 +18,7 @@ from reflexion_graph.evaluators.reading.syntax import (
     trimmed,
     without_prose,
 )
-from reflexion_graph.evaluators.unwrapping import other_readings, plain_reply
+from reflexion_graph.evaluators.code.unwrapping import other_readings, plain_reply
 from reflexion_graph.evaluators.whole_file import extract_file
 
 _METHOD = re.compile(r"(?m)\A(?:\s*(?:@|#).*\n)*\s*(?:async )?def \w+\(\s*(?:self|cls)\b")

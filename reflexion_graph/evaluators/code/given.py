@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from reflexion_graph.core.text import shorten
-from reflexion_graph.evaluators.reading.stub import FILENAME, stub_in
-from reflexion_graph.evaluators.reading.syntax import (
+from reflexion_graph.evaluators.code.stub import FILENAME, stub_in
+from reflexion_graph.evaluators.code.syntax import (
     SYNTAXES,
     logical_lines,
     masked,

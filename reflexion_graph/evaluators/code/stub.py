@@ -7,8 +7,8 @@ import typing
 import warnings
 from dataclasses import dataclass
 
-from reflexion_graph.evaluators.reading.fences import Block, fenced_blocks
-from reflexion_graph.evaluators.reading.syntax import (
+from reflexion_graph.evaluators.code.fences import Block, fenced_blocks
+from reflexion_graph.evaluators.code.syntax import (
     SYNTAXES,
     Piece,
     logical_lines,

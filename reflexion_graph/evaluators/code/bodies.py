@@ -5,8 +5,8 @@ import re
 import textwrap
 from collections.abc import Iterator
 
-from reflexion_graph.evaluators.reading.stub import Stub, parsed
-from reflexion_graph.evaluators.reading.syntax import SYNTAXES, logical_lines, masked, nesting, pieces
+from reflexion_graph.evaluators.code.stub import Stub, parsed
+from reflexion_graph.evaluators.code.syntax import SYNTAXES, logical_lines, masked, nesting, pieces
 
 
 def dedented(block: str, language: str) -> str:

@@ -13,10 +13,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from reflexion_graph.evaluators.reading.doctests import doctests, equals, free_names, raises
-from reflexion_graph.evaluators.reading.stub import Stub, given_code, parsed, prose_signatures
-from reflexion_graph.evaluators.reading.syntax import SYNTAXES
-from reflexion_graph.evaluators.reading.values import (
+from reflexion_graph.evaluators.code.doctests import doctests, equals, free_names, raises
+from reflexion_graph.evaluators.code.stub import Stub, given_code, parsed, prose_signatures
+from reflexion_graph.evaluators.code.syntax import SYNTAXES
+from reflexion_graph.evaluators.code.values import (
     bracketed,
     places_compared,
     result_at,

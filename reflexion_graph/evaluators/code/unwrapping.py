@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from reflexion_graph.core.text import without_thinking
-from reflexion_graph.evaluators.reading.fences import fenced_blocks
+from reflexion_graph.evaluators.code.fences import fenced_blocks
 
 
 def plain_reply(reply: str) -> str:

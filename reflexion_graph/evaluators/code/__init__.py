@@ -1,0 +1,1 @@
+"""Reading code and tests out of tasks and replies, for `UnitTests`."""
