@@ -2,14 +2,29 @@
 
 import os
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 
 BLANK = "[redacted]"
 
 # Shorter values are placeholders such as "none", and blanking them would eat ordinary words.
 _SHORTEST = 8
-_SECRET_NAME = re.compile(r"(?:^|_)(?:KEY|APIKEY|TOKEN|SECRET)(?:_|$)|PASSWORD|PASSWD", re.IGNORECASE)
-_POINTS_AT_A_SECRET = re.compile(r"_(?:FILE|PATH|DIR|URL|NAME|ID|PREFIX|TYPE)$", re.IGNORECASE)
+# PGPASSWORD and API_KEY_PROD hold a secret, whatever it looks like.
+_NAMES_A_SECRET = re.compile(
+    r"(?:PASSWORD|PASSWD|PASSPHRASE|SECRET|(?<![BE]OS_)(?<!PAD_|END_)(?<!STOP_)TOKEN"
+    r"|(?:API|ACCESS|SECRET|PRIVATE|ENCRYPTION|SIGNING|MASTER|ADMIN|AUTH|LICENSE)_?KEY)"
+    r"(?:_(?:PROD|PRODUCTION|STAGING|DEV|TEST|OLD|NEW|\d+))?$"
+)
+# STRIPE_KEY holds one and SORT_KEY does not, so the value decides.
+_MAY_NAME_A_SECRET = re.compile(r"(?:^|_)(?:KEY|APIKEY|TOKEN|SECRET)(?:_|$)|PASSWORD|PASSWD")
+_POINTS_AT_A_SECRET = re.compile(r"_(?:FILE|PATH|DIR|URL|NAME|ID|PREFIX|TYPE)$")
+_LOOKS_RANDOM = re.compile(
+    r"\d[A-Za-z]+\d|[A-Za-z]\d{5}|\d{5}[A-Za-z]"  # Letters mixed with digits
+    r"|(?:[a-z][A-Z]+[a-z]?){4}|[A-Za-z]{24}|\d{12}"  # Mixed case, or longer than a word or a number
+)
+    r"\d[A-Za-z]+\d|[A-Za-z]\d{5}|\d{5}[A-Za-z]|\d{12}|(?:[a-z][A-Z]+[a-z]?){4}|[A-Za-z]{24}"
+)
+_STOCK_PASSWORDS = {"password", "postgres", "changeme", "placeholder"}
 _KEY_PREFIXES = (
     "sk-|xai-|gsk_|hf_|lsv2_|pplx-|tvly-|nvapi-",  # Model providers and their tools
     "gh[oprsu]_|github_pat_|gl(?:pat|dt|rt|ptt|cbt|oas|ft|agent)-",  # GitHub, GitLab
@@ -31,14 +46,15 @@ _WORD_START = re.compile(r"(?<![\w-])|(?<=\\[nrt])|(?<=%3D|%20)", re.ASCII)  # I
 _AFTER_A_SCHEME = re.compile(
     r"(Bearer (?=[\w.~+/=-]{20})|Authorization: Basic |hooks\.slack\.com/services/)[\w.~+/=-]+", re.ASCII
 )
-_URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)[^\s/@]+(?=@)")
+_PLACEHOLDER = r"(?:<[\w-]+>|\$?\{\w+\}|\$[A-Z_]+)@"
+_URL_PASSWORD = re.compile(rf"(://[^\s:/@]*:)(?!{_PLACEHOLDER})[^\s/@]+(?=@)")
 
 
 def redact(text: str, *secrets: str) -> str:
-    """Blank `secrets`, the values of secret-looking environment variables, and the usual shapes of key."""
+    """Blank `secrets`, the secrets in environment variables, and the usual shapes of key."""
     if len(text) < _SHORTEST:
         return text
-    known = [*secrets, *(os.environ.get(name, "") for name in _secret_names(tuple(os.environ)))]
+    known = [*secrets, *_secrets_in_environment()]
     # Longest first, since one secret may hold another.
     for secret in sorted(map(str.strip, known), key=len, reverse=True):
         if len(secret) >= _SHORTEST:
@@ -55,6 +71,20 @@ def _blank_key(found: re.Match[str]) -> str:
     return found[0] if in_plain_words or not _WORD_START.match(found.string, found.start()) else BLANK
 
 
+def _secrets_in_environment() -> Iterator[str]:
+    for name, is_certain in _secret_names(tuple(os.environ)).items():
+        value = os.environ.get(name, "")
+        if value not in _STOCK_PASSWORDS and (is_certain or _LOOKS_RANDOM.search(value)):
+            yield value
+
+
 @lru_cache(maxsize=1)
-def _secret_names(names: tuple[str, ...]) -> list[str]:
-    return [name for name in names if _SECRET_NAME.search(name) and not _POINTS_AT_A_SECRET.search(name)]
+def _secret_names(names: tuple[str, ...]) -> dict[str, bool]:
+    """The variables that may hold a secret, and whether the name alone says that they do."""
+    found = {}
+    for name in names:
+        if _NAMES_A_SECRET.search(name.upper()):
+            found[name] = True
+        elif _MAY_NAME_A_SECRET.search(name.upper()) and not _POINTS_AT_A_SECRET.search(name.upper()):
+            found[name] = False
+    return found

@@ -54,6 +54,15 @@ def test_a_secret_variable_is_blanked_as_soon_as_it_is_set_or_changed(monkeypatc
         ("MAX_TOKENS", "100000000"),
         ("KEY_FILE", "keys/server.pem"),
         ("MONKEY", "capuchins"),
+        ("SORT_KEY", "created_at"),
+        ("PARTITION_KEY", "customerAccountId"),
+        ("CACHE_KEY", "orders:v2:latest"),
+        ("S3_KEY", "exports/2026/orders.csv"),
+        ("JIRA_PROJECT_KEY", "PLATFORM"),
+        ("TOKEN_HEADER", "Authorization"),
+        ("PASSWORD_POLICY", "standard"),
+        ("EOS_TOKEN", "<|endoftext|>"),
+        ("POSTGRES_PASSWORD", "postgres"),
     ],
 )
 def test_placeholders_and_other_variables_are_kept(monkeypatch, name, value):
@@ -69,6 +78,7 @@ def test_placeholders_and_other_variables_are_kept(monkeypatch, name, value):
         "npm_config_registry_URL",
         "-----BEGIN CERTIFICATE-----",
         "http://localhost:8000/v1?to=a@b.c",
+        "postgresql://ann:${DB_PASSWORD}@db/shop or postgresql://ann:<password>@db/shop",
     ],
 )
 def test_ordinary_text_is_kept(text):
@@ -78,3 +88,12 @@ def test_ordinary_text_is_kept(text):
 @given(st.text(), st.text())
 def test_a_named_secret_is_blanked_wherever_it_stands(before, after):
     assert "hunter2hunter2" not in redact(f"{before}hunter2hunter2{after}", "hunter2hunter2")
+
+
+@pytest.mark.parametrize("name", ["MAPS_KEY", "SECRET_KEY_BASE", "TOKEN_FOR_CI"])
+@pytest.mark.parametrize(
+    "value", ["9f86d081884c7d65", "123e4567-e89b-12d3", "qZkWpXbTnRvLsYdG", "4815162342108"]
+)
+def test_a_random_value_is_blanked_under_a_name_that_is_not_certain(monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    assert redact(f"Send {value}.") == "Send [redacted]."
