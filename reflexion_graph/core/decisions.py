@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 from reflexion_graph.core.attempt import WRITTEN_TESTS, Trial
 from reflexion_graph.core.settings import Pick, Settings
 from reflexion_graph.core.state import StopReason
-from reflexion_graph.core.usage import has_cost, total
+from reflexion_graph.core.usage import has_reached, total
 
 SAME_LESSON = 0.6
 """The difflib ratio from which two lessons say much the same."""
@@ -53,7 +53,7 @@ def over_budget(trials: Sequence[Trial], seconds: float, settings: Settings) -> 
     if time is not None and seconds >= time:
         return True
     dollars = settings.get("cost_budget")
-    return dollars is not None and has_cost(total(trial["usage"] for trial in trials), dollars)
+    return dollars is not None and has_reached(total(trial["usage"] for trial in trials), dollars=dollars)
 
 
 def worth_reflecting(trials: Sequence[Trial], seconds: float, settings: Settings, *, lasts: bool) -> bool:

@@ -23,7 +23,7 @@ class Tokens(TypedDict):
 class Usage(Tokens):
     by_model: dict[str, Tokens]
     by_role: dict[str, Tokens]
-    """For `actor`, `evaluator` and `reflector`, each only if it called a model."""
+    """For `actor`, `evaluator`, `reflector` and `checker`, each only if it called a model."""
 
 
 class UnknownCostError(ValueError):
@@ -89,27 +89,23 @@ def detail(details: Mapping[str, int], kind: str) -> int:
     return sum(count for name, count in details.items() if name.endswith(kind))
 
 
-def has_cost(usage: Usage, dollars: float) -> bool:
-    """Whether `usage` has cost `dollars` or more. Raises `UnknownCostError` if that cannot be told."""
+def has_reached(usage: Usage, *, dollars: float | None = None, tokens: int | None = None) -> bool:
+    """Whether `usage` has reached either limit. Raises `UnknownCostError` if that cannot be told."""
+    if dollars is None and tokens is None:
+        return False
     known, unpriced = _known_cost(usage)
-    if known >= dollars:
+    if dollars is not None and known >= dollars:
+        return True
+    if tokens is not None and usage["total_tokens"] >= tokens:
         return True
     if silent := _silent(usage):
-        raise UnknownCostError(f"{silent} reports no token usage, so a budget in dollars cannot be kept.")
-    if unpriced:
+        unit = "dollars" if tokens is None else "tokens"
+        raise UnknownCostError(f"{silent} reports no token usage, so a budget in {unit} cannot be kept.")
+    if dollars is not None and unpriced:
         raise UnknownCostError(
             f"The price of {unpriced} is unknown, so a budget in dollars cannot be kept. "
             "Give it in `prices` (--price on the command line), or set the budget in tokens."
         )
-    return False
-
-
-def has_used(usage: Usage, tokens: int) -> bool:
-    """Whether `usage` has `tokens` or more. Raises `UnknownCostError` if that cannot be told."""
-    if usage["total_tokens"] >= tokens:
-        return True
-    if silent := _silent(usage):
-        raise UnknownCostError(f"{silent} reports no token usage, so a budget in tokens cannot be kept.")
     return False
 
 

@@ -10,13 +10,14 @@ if TYPE_CHECKING:
     from reflexion_graph.models.errors import is_overflow
     from reflexion_graph.models.inspection import uncached
     from reflexion_graph.models.model import Model, ModelLike
-    from reflexion_graph.models.retries import with_retries
+    from reflexion_graph.models.retries import first_that_fits, with_retries
 
 __all__ = [
     "DEFAULT_MODEL",
     "LOCAL_MODEL",
     "Model",
     "ModelLike",
+    "first_that_fits",
     "is_overflow",
     "redact",
     "uncached",
@@ -29,6 +30,7 @@ if not TYPE_CHECKING:
         __name__,
         Model="model",
         ModelLike="model",
+        first_that_fits="retries",
         is_overflow="errors",
         uncached="inspection",
         with_retries="retries",

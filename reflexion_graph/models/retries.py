@@ -4,11 +4,12 @@ import logging
 import random
 import re
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import TypeVar
 
+from langchain_core.exceptions import ContextOverflowError
 from langgraph.errors import GraphBubbleUp
 
 from reflexion_graph.models.errors import as_model_error, headers_of, sdk_would_retry
@@ -16,6 +17,7 @@ from reflexion_graph.models.inspection import has_retry_wrapper, has_sdk_retries
 from reflexion_graph.runtime.calls import Calls
 
 Output = TypeVar("Output")
+Size = TypeVar("Size")
 
 TRIES = 4
 FIRST_WAIT = 0.5
@@ -50,6 +52,20 @@ async def with_retries(call: Callable[[], Awaitable[Output]], chat_model: object
             raise failure
         logger.info("Trying again in %.1f s. %s", wait, failure)
         await calls.sleep(wait)
+
+
+async def first_that_fits(ask: Callable[[Size], Awaitable[Output]], sizes: Iterable[Size]) -> Output:
+    """Await `ask(size)` for each size in turn, until the prompt fits the model's context.
+
+    A size is whatever `ask` builds its prompt from, largest first. If none fits, the last overflow is raised.
+    """
+    *larger, smallest = sizes
+    for size in larger:
+        try:
+            return await ask(size)
+        except ContextOverflowError as error:
+            logger.info("Trying again with a shorter prompt. %s", error)
+    return await ask(smallest)
 
 
 def wait_after(tries: int, headers: Mapping[str, str], body: str = "") -> float | None:

@@ -1,4 +1,4 @@
-"""The scope in which a node calls the actor, the evaluator or the reflector."""
+"""The scope in which a node calls the actor, the evaluator, the reflector or the checker of rules."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -17,7 +17,7 @@ from reflexion_graph.runtime.langgraph_internals import is_message_stream
 from reflexion_graph.runtime.prices import Prices
 from reflexion_graph.runtime.usage import Budget, Meter
 
-Role = Literal["actor", "evaluator", "reflector"]
+Role = Literal["actor", "evaluator", "reflector", "checker"]
 
 _NODES_PER_STEP = 10
 """A wrapped graph's recursion limit is this many times `max_steps`, since each middleware adds nodes."""

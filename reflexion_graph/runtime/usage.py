@@ -5,13 +5,13 @@ import threading
 from typing import Any
 from uuid import UUID
 
+from cachetools import LRUCache
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 
-from reflexion_graph.core.usage import Usage, has_cost, has_used, tokens_of, total
+from reflexion_graph.core.usage import Usage, has_reached, tokens_of, total
 from reflexion_graph.runtime.prices import Prices, cost_of, must_load
-from reflexion_graph.runtime.recent import Recent
 
 
 class Budget:
@@ -27,7 +27,7 @@ class Budget:
         self.dollars = dollars
         self.tokens = tokens
         self._usage = total([])
-        self._counted: Recent[bool] = Recent()
+        self._counted: LRUCache[object, bool] = LRUCache(1024)
         self._lock = threading.Lock()
 
     @property
@@ -39,17 +39,14 @@ class Budget:
         """Count `usage`. A `call_id` counts once, so nested runs can share a budget."""
         with self._lock:
             if call_id is not None:
-                if self._counted.get(call_id):
+                if call_id in self._counted:
                     return
-                self._counted.put(call_id, True)
+                self._counted[call_id] = True
             self._usage = total([self._usage, usage])
 
     def is_spent(self) -> bool:
         """Raises `UnknownCostError`, a `ValueError`, if a model's price or usage is needed and unknown."""
-        usage = self._usage
-        if self.tokens is not None and has_used(usage, self.tokens):
-            return True
-        return self.dollars is not None and has_cost(usage, self.dollars)
+        return has_reached(self._usage, dollars=self.dollars, tokens=self.tokens)
 
 
 class Meter(BaseCallbackHandler):

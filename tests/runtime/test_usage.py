@@ -8,7 +8,7 @@ from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 
 from reflexion_graph import Budget
-from reflexion_graph.core.usage import UnknownCostError, describe, format_dollars, has_cost, total
+from reflexion_graph.core.usage import UnknownCostError, describe, format_dollars, has_reached, total
 from reflexion_graph.runtime import prices
 from reflexion_graph.runtime.usage import Meter
 from tests.fakes import scripted
@@ -114,9 +114,9 @@ def test_a_model_that_reports_no_usage_has_an_unknown_cost_and_breaks_a_budget_l
 
 def test_a_dollar_budget_with_an_unknown_price_says_so_unless_the_known_part_has_spent_it():
     usage = used(reply("scripted", read=10), reply("other"), own=OWN)
-    assert has_cost(usage, 0.01)
+    assert has_reached(usage, dollars=0.01)
     with pytest.raises(UnknownCostError, match="price of other is unknown"):
-        has_cost(usage, 0.02)
+        has_reached(usage, dollars=0.02)
 
 
 def test_threads_share_a_budget():
