@@ -22,8 +22,6 @@ _LOOKS_RANDOM = re.compile(
     r"\d[A-Za-z]+\d|[A-Za-z]\d{5}|\d{5}[A-Za-z]"  # Letters mixed with digits
     r"|(?:[a-z][A-Z]+[a-z]?){4}|[A-Za-z]{24}|\d{12}"  # Mixed case, or longer than a word or a number
 )
-    r"\d[A-Za-z]+\d|[A-Za-z]\d{5}|\d{5}[A-Za-z]|\d{12}|(?:[a-z][A-Z]+[a-z]?){4}|[A-Za-z]{24}"
-)
 _STOCK_PASSWORDS = {"password", "postgres", "changeme", "placeholder"}
 _KEY_PREFIXES = (
     "sk-|xai-|gsk_|hf_|lsv2_|pplx-|tvly-|nvapi-",  # Model providers and their tools
