@@ -1,25 +1,25 @@
-"""Turning tasks into vectors, once each, with any LangChain `Embeddings`."""
+"""Turning texts into vectors, once each, with any LangChain `Embeddings`."""
 
 import hashlib
 import threading
-from collections import OrderedDict
 from collections.abc import Sequence
 from weakref import WeakValueDictionary
 
 import numpy as np
+from cachetools import LRUCache
 from langchain_core.embeddings import Embeddings
 from numpy.typing import NDArray
 
+from reflexion_graph.core.text import encodable
 from reflexion_graph.memory.errors import EmbedderError
 from reflexion_graph.memory.minilm import MiniLM
-from reflexion_graph.memory.wording import passages
 
 Vector = NDArray[np.float32]
 
 # Stores hold the vector of this sentence, so it can never change.
 _PROBE = "Try the task, judge the attempt, and write down why it failed."
 _SAME_EMBEDDER = 0.98
-_WHOLE_CHARACTERS = 1_000
+_MAX_CHARACTERS = 2_000
 _CACHED_VECTORS = 4_096
 
 _in_use: "WeakValueDictionary[int, Embedder]" = WeakValueDictionary()
@@ -28,7 +28,7 @@ _in_use: "WeakValueDictionary[int, Embedder]" = WeakValueDictionary()
 class Embedder:
     def __init__(self, embeddings: Embeddings) -> None:
         self._embeddings = embeddings
-        self._cache = OrderedDict[bytes, Vector]()
+        self._cache = LRUCache[bytes, Vector](_CACHED_VECTORS)
         self._lock = threading.Lock()
         self._fingerprint: Vector | None = None
 
@@ -56,29 +56,23 @@ class Embedder:
                 "then import them into a new folder or namespace with the new embedder."
             )
 
-    def embed(self, texts: Sequence[str]) -> list[Vector]:
-        """A unit vector for each text.
+    def known_shares(self, texts: Sequence[str]) -> list[float]:
+        """How much of each text the model can read, from 0 to 1. One that the user chose is trusted."""
+        if isinstance(self._embeddings, MiniLM):
+            return [self._embeddings.known_share(text) for text in texts]
+        return [1.0] * len(texts)
 
-        A long text is the sum of its passages. None of it is cut off, and a preamble that many tasks share
-        is embedded once.
-        """
-        parts = [(len(text) > _WHOLE_CHARACTERS and passages(text)) or [text] for text in texts]
-        vectors = self._vectors({part for split in parts for part in split})
-        return [_unit(np.sum([vectors[part] for part in split], axis=0)) for split in parts]
-
-    def _vectors(self, texts: set[str]) -> dict[str, Vector]:
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """A unit vector for each text, as rows. Those that are not cached cost one request together."""
+        texts = [encodable(shortened(text)) for text in texts]
         keys = {text: hashlib.sha256(text.encode()).digest() for text in texts}
         with self._lock:
             found = {text: self._cache[key] for text, key in keys.items() if key in self._cache}
-        if missing := sorted(texts - found.keys()):
+        if missing := [text for text in keys if text not in found]:
             found.update(zip(missing, self._ask(missing), strict=True))
-        with self._lock:
-            for text, key in keys.items():
-                self._cache[key] = found[text]
-                self._cache.move_to_end(key)
-            while len(self._cache) > _CACHED_VECTORS:
-                self._cache.popitem(last=False)
-        return found
+            with self._lock:
+                self._cache.update({keys[text]: found[text] for text in missing})
+        return np.array([found[text] for text in texts], dtype=np.float32)
 
     def _ask(self, texts: list[str]) -> list[Vector]:
         try:
@@ -90,6 +84,14 @@ class Embedder:
         if vectors.ndim != 2 or len(vectors) != len(texts) or not np.isfinite(vectors).all():
             raise EmbedderError(f"The embedder {self.name} did not return one vector of numbers a text.")
         return [_unit(vector) for vector in vectors]
+
+
+def shortened(text: str) -> str:
+    """The start and the end of a long text, which is where people put their question."""
+    if len(text) <= _MAX_CHARACTERS:
+        return text
+    half = _MAX_CHARACTERS // 2
+    return f"{text[: half - 1]}\n{text[-half:]}"
 
 
 def _unit(vector: Vector) -> Vector:
