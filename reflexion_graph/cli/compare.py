@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from reflexion_graph.cli import options
-from reflexion_graph.cli.lessons.options import open_memory
 from reflexion_graph.cli.progress import progress_bar
 from reflexion_graph.cli.terminal import CouldNotRun, printable
 
@@ -44,14 +43,7 @@ def _share_or_path(ctx: click.Context, param: click.Parameter, value: str | None
     help="How freely the model samples.  [default: its own]",
 )
 @click.option("--max-tokens", type=_COUNT, metavar="N", help="The longest reply.  [default: the model's own]")
-@click.option(
-    "--max-trials",
-    type=_COUNT,
-    metavar="N",
-    default=5,
-    show_default=True,
-    help="The most attempts at a task.",
-)
+@options.max_trials_option
 @click.option(
     "--strategies",
     metavar="A,B,...",
@@ -71,24 +63,13 @@ def _share_or_path(ctx: click.Context, param: click.Parameter, value: str | None
     callback=_share_or_path,
     help="Learn from this share of TASKS, or from this file, then score the rest with memory frozen.",
 )
-@click.option(
-    "--memory",
-    metavar="DIR",
-    help="Try this memory's rules, on a copy, against no memory. A folder, a Chroma URL, or FILE.py:NAME.",
-)
-@click.option("--namespace", metavar="NAME", help="Whose rules to try.  [default: default]")
+@options.optional_memory_option
+@options.namespace_option
 @click.option("--no-pending", is_flag=True, help="Leave out the rules that wait for review.")
 @options.max_dollars_option
 @options.price_option
-@click.option("--token-cap", type=_COUNT, metavar="N", help="Stop once the run folder has spent N tokens.")
-@click.option(
-    "--concurrency",
-    type=click.IntRange(1, 256),
-    metavar="N",
-    default=4,
-    show_default=True,
-    help="Tasks at once.",
-)
+@options.token_cap_option
+@options.concurrency_option
 @click.option("--judge", metavar="CRITERIA", help="Have the model judge your tasks by these criteria.")
 @click.option("--language", help="The language of your tasks' tests.  [default: python]")
 @click.option(
@@ -97,7 +78,7 @@ def _share_or_path(ctx: click.Context, param: click.Parameter, value: str | None
     help="How HotPotQA is answered.  [default: cot-context]",
 )
 @click.option("--unconfined", is_flag=True, help="Run generated code even where there is no sandbox.")
-@click.option("--json", "as_json", is_flag=True, help="Print report.json in place of the table.")
+@options.json_option
 def compare(
     tasks: Path,
     model: str,
@@ -115,6 +96,8 @@ def compare(
     TASKS is JSON Lines, JSON or CSV with a `task` and its `tests` or `reference` in each row; or HumanEval,
     MultiPL-E (which has MBPP), LeetcodeHardGym or HotPotQA as published; or a folder of ALFWorld games.
 
+    With --memory, a copy of that memory's rules is tried against no memory.
+
     All is kept in the run folder as it happens, and the same command resumes. Exit status: 0 finished,
     1 stopped at the cap, 2 could not run, 130 interrupted.
     """
@@ -128,7 +111,7 @@ def compare(
 
     sandbox = Sandbox(confinement="unconfined" if unconfined else "auto")
     out = out or Path("reflexion-runs", tasks.resolve().name.removesuffix(".gz")).with_suffix("")
-    own = None if memory is None else open_memory(memory, namespace)
+    own = None if memory is None else options.open_memory(memory, namespace)
     settings |= {"memory": own, "pending": not no_pending, "dollar_cap": max_dollars}
     with _progress_shown(out) as show:
         report = bench.compare(model, tasks, out=out, sandbox=sandbox, on_progress=show, **settings)

@@ -99,7 +99,7 @@ def _repository(
     return Repository(folder, check=check, leave_out=leave_out, timeout=timeout, sandbox=sandbox)
 
 
-def _memory(folder: Path, place: str, namespace: str) -> "ChromaMemory":
+def _memory(folder: Path, place: str, namespace: str | None) -> "ChromaMemory":
     """Rules belong to one project: they are in its folder or, in a shared memory, in its own namespace."""
     from reflexion_graph.memory import ChromaMemory
 
@@ -110,7 +110,7 @@ def _memory(folder: Path, place: str, namespace: str) -> "ChromaMemory":
         namespace = f"{re.sub(r'[^A-Za-z0-9]+', '-', folder.name)}-{_digest(str(folder))[:8]}"
         click.echo(f"This project's rules are in the namespace {namespace}.", err=True)
     # Any rule about this project may apply, however different the task that taught it.
-    return ChromaMemory(place, namespace=namespace, min_similarity=-1)
+    return ChromaMemory(place, namespace=namespace or "default", min_similarity=-1)
 
 
 def _graph(repository: "Repository", memory: "ChromaMemory", options: dict[str, Any]) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from reflexion_graph.cli.progress import progress_bar
 from reflexion_graph.cli.terminal import CouldNotRun, printable
 
 _FAILURES_SHOWN = 20
@@ -51,10 +52,7 @@ def grade(
     TASKS is in the form of HumanEval, MultiPL-E or LeetcodeHardGym. SOLUTIONS has rows of `id` and
     `solution`, or of `task_id` and `completion`. Both may be JSON Lines, JSON or CSV, gzipped or not.
     """
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    from reflexion_graph.bench.grading.coding import coding_tasks
+    from reflexion_graph.bench.grading.coding import ID_FIELDS, coding_tasks
     from reflexion_graph.bench.grading.solutions import grade_all, solutions_for, summary
     from reflexion_graph.runtime.rows.reader import read_rows
     from reflexion_graph.tools.sandbox import Sandbox
@@ -64,8 +62,10 @@ def grade(
     sandbox = Sandbox(
         confinement="container" if container else "unconfined" if unconfined else "auto", image=container
     )
-    tasks = coding_tasks(read_rows(tasks_file))
-    solutions = solutions_for(tasks, read_rows(solutions_file))
+    tasks = coding_tasks(read_rows(tasks_file, ID_FIELDS))
+    if not tasks:
+        raise CouldNotRun(f"{tasks_file} holds no tasks.")
+    solutions = solutions_for(tasks, read_rows(solutions_file, ID_FIELDS))
     samples = Counter(solution.task.id for solution in solutions)
     if not samples:
         raise CouldNotRun(f"{solutions_file} holds no solutions.")
@@ -75,16 +75,14 @@ def grade(
             f"pass@{max(ks)} needs that many solutions a task, but {printable(sparsest)} has {fewest}."
         )
 
-    with Progress(
-        *Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)
-    ) as progress:
-        bar = progress.add_task("Grading", total=len(solutions))
+    total = len(solutions)
+    with progress_bar() as show:
         results = grade_all(
             solutions,
             workers=workers,
             timeout=timeout,
             sandbox=sandbox,
-            on_graded=lambda _: progress.advance(bar),
+            on_graded=lambda done: show(f"Graded {done:,} of {total:,}", done, total),
         )
     report = summary(solutions, results, ks)
     report["notes"] = list(_notes(report, len(tasks)))

@@ -1,14 +1,26 @@
 """The options that several commands share."""
 
 import math
+import re
+import runpy
+import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from reflexion_graph.cli.terminal import CouldNotRun, printable
 from reflexion_graph.models import DEFAULT_MODEL, LOCAL_MODEL
 
+if TYPE_CHECKING:
+    from reflexion_graph.memory import Playbook
+
 Command = TypeVar("Command", bound=Callable[..., Any])
+
+DEFAULT_MEMORY = ".reflexion"
+_IN_A_SCRIPT = re.compile(r"(.+\.py):(\w+)")
 
 
 def _dollars(text: str) -> float:
@@ -72,16 +84,24 @@ price_option = click.option(
 max_dollars_option = click.option(
     "--max-dollars", callback=_read_cap, metavar="AMOUNT", help="Start no more work once this much is spent."
 )
-memory_option = click.option(
-    "--memory",
-    default=".reflexion",
-    show_default=True,
-    envvar="REFLEXION_MEMORY",
-    metavar="DIR",
-    help="The memory's folder, or the URL of a Chroma server.",
+_memory_option = partial(
+    click.option, "--memory", metavar="PLACE", help="A folder, a Chroma server's URL, or FILE.py:NAME."
 )
+memory_option = _memory_option(default=DEFAULT_MEMORY, show_default=True, envvar="REFLEXION_MEMORY")
+optional_memory_option = _memory_option()
 namespace_option = click.option(
-    "--namespace", default="default", show_default=True, metavar="NAME", help="Whose memory to use."
+    "--namespace", metavar="NAME", help="Whose memory to use.  [default: default]"
+)
+token_cap_option = click.option(
+    "--token-cap", type=click.IntRange(min=1), metavar="N", help="Start no more work after this many tokens."
+)
+concurrency_option = click.option(
+    "--concurrency",
+    type=click.IntRange(1, 256),
+    default=4,
+    show_default=True,
+    metavar="N",
+    help="The most model calls at once.",
 )
 max_trials_option = click.option(
     "--max-trials",
@@ -95,8 +115,22 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print the wh
 
 
 def run_options(command: Command) -> Command:
-    """Every option above, for a command that runs one task."""
+    """The options of a command that runs one task."""
     options = (model_option, escalate_option, max_trials_option, max_dollars_option, price_option)
     for option in reversed((*options, memory_option, namespace_option, json_option)):
         command = option(command)
     return command
+
+
+def open_memory(place: str, namespace: str | None) -> "Playbook":
+    """The memory that `--memory` and `--namespace` name."""
+    from reflexion_graph.memory import ChromaMemory, Playbook
+
+    if not (found := _IN_A_SCRIPT.fullmatch(place)):
+        return ChromaMemory(place, namespace="default" if namespace is None else namespace)
+    script, name = found.groups()
+    sys.path.insert(0, str(Path(script).resolve().parent))  # As `python FILE.py` does.
+    memory = runpy.run_path(script).get(name)
+    if not isinstance(memory, Playbook):
+        raise CouldNotRun(printable(f"{script} has no ChromaMemory or StoreMemory named `{name}`."))
+    return memory if namespace is None else memory.with_namespace(namespace)

@@ -1,20 +1,17 @@
 """Reading a task or its tests from a file."""
 
-import io
 from typing import BinaryIO
 
 from reflexion_graph.cli.terminal import CouldNotRun
 from reflexion_graph.core import limits
+from reflexion_graph.runtime.decoding import decoded
+
+_LARGEST_FILE = 4 * limits.TASK + 3
+"""Four bytes a character, and a byte order mark."""
 
 
 def read_text(file: BinaryIO, name: str) -> str:
-    not_text = CouldNotRun(f"{name} is not UTF-8 text. Save it as UTF-8.")
-    try:
-        text = io.TextIOWrapper(file, encoding="utf-8-sig").read(limits.TASK + 1)
-    except UnicodeDecodeError:
-        raise not_text from None
-    if "\0" in text:
-        raise not_text
-    if len(text) > limits.TASK:
+    content = file.read(_LARGEST_FILE + 1)
+    if len(content) > _LARGEST_FILE or len(text := decoded(content, name)) > limits.TASK:
         raise CouldNotRun(f"{name} is longer than the limit of {limits.TASK:,} characters.")
-    return text
+    return text.replace("\r\n", "\n")

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from reflexion_graph.cli.checks import Checks, check_options
-from reflexion_graph.cli.options import run_options
+from reflexion_graph.cli.options import open_memory, run_options
 from reflexion_graph.cli.running import read_task, run_task
 
 
@@ -21,7 +21,7 @@ def solve(
     max_dollars: float | None,
     prices: dict[str, dict[str, float]],
     memory: str,
-    namespace: str,
+    namespace: str | None,
     as_json: bool,
     **checking: Any,
 ) -> None:
@@ -35,13 +35,12 @@ def solve(
     checks.require_one()
 
     from reflexion_graph import create_reflexion
-    from reflexion_graph.memory import ChromaMemory
 
     evaluator, given = checks.prepare(text, model)
     graph = create_reflexion(
         model,
         evaluator=evaluator,
-        memory=ChromaMemory(memory, namespace=namespace),
+        memory=open_memory(memory, namespace),
         max_trials=max_trials,
         escalate_to=escalate_to,
         cost_budget=max_dollars,

@@ -30,7 +30,7 @@ def test_it_names_failures_and_says_what_the_count_rests_on():
         "Graded on visible tests, for want of hidden ones: 1 of 2 tasks. "
         "A solution that passes them may still be wrong.\n"
     )
-    assert "2/2" in ran.stderr
+    assert "Graded 2 of 2" in ran.stderr
 
 
 def test_json_holds_every_result_in_order_and_pass_at_k():
@@ -65,7 +65,7 @@ def test_a_solution_cannot_drive_the_terminal():
         ([RIGHT, {"id": "sub", "solution": ""}], [], "line 2: no task has the id sub"),
         ([{"id": "add", "code": ""}], [], "no `solution` or `completion`. Its fields are: id, code."),
         ([{"id": "add", "solution": 3}], [], "`solution` must be text"),
-        ([], [], "has no rows"),
+        ([], [], "holds no solutions"),
         ([RIGHT], ["-k", "2"], "pass@2 needs that many solutions a task, but add has 1."),
         ([RIGHT], ["--unconfined", "--container", "python"], "not both"),
     ],

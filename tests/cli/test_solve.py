@@ -154,7 +154,7 @@ def assert_one_line(result, cause):
         ([" ", "--test", TEST], "task is empty"),
         (["--test", TEST], "task is empty"),
         (["taks.txt", "--test", TEST], "no file taks.txt"),
-        (["utf16.txt", "--test", TEST], "not UTF-8"),
+        (["image.png", "--test", TEST], "is not text"),
         (["long.txt", "--test", TEST], "longer than the limit"),
         ([TASK, "--tests", "missing.py"], "missing.py"),
         ([TASK, "--test", "assert is_palindrome("], "is_palindrome("),
@@ -165,7 +165,7 @@ def assert_one_line(result, cause):
     ],
 )
 def test_a_mistake_gets_one_line_before_any_model_is_called(arguments, cause):
-    Path("utf16.txt").write_text(TASK, "utf-16")
+    Path("image.png").write_bytes(b"\x89PNG\0\0")
     Path("long.txt").write_text("x" * 500_000)
     with MockOpenAI(RIGHT) as server:
         assert_one_line(solve(*arguments), cause)

@@ -52,7 +52,7 @@ def grade_all(
     workers: int,
     timeout: float,
     sandbox: Sandbox,
-    on_graded: Callable[[TestResult], None] = lambda _: None,
+    on_graded: Callable[[int], None] = lambda done: None,
 ) -> list[TestResult]:
     """Grade in parallel, and return the results in order. An error or Ctrl-C stops every run."""
     sessions = [Session(sandbox) for _ in solutions]
@@ -64,8 +64,9 @@ def grade_all(
     with ThreadPoolExecutor(workers) as pool:
         try:
             futures = [pool.submit(graded, *pair) for pair in zip(sessions, solutions, strict=True)]
-            for future in as_completed(futures):
-                on_graded(future.result())
+            for done, future in enumerate(as_completed(futures), 1):
+                future.result()  # Raises at once, so that the rest are cancelled.
+                on_graded(done)
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
             for session in sessions:

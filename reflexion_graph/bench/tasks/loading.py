@@ -12,7 +12,7 @@ from langchain_core.runnables import Runnable
 from reflexion_graph.actors.chat import Actor
 from reflexion_graph.bench.grading.coding import is_coding_task
 from reflexion_graph.bench.tasks.families.games import game_suite
-from reflexion_graph.bench.tasks.families.own import JudgingOptions, own_suite
+from reflexion_graph.bench.tasks.families.own import COLUMNS, JudgingOptions, own_suite
 from reflexion_graph.bench.tasks.families.programming import programming_suite
 from reflexion_graph.bench.tasks.families.questions import is_question, question_suite
 from reflexion_graph.bench.tasks.suite import Suite, Task
@@ -60,9 +60,11 @@ class Loader:
         if isinstance(tasks, str | os.PathLike):
             if Path(tasks).is_dir() or Path(tasks).suffix == GAME_SUFFIX:
                 return game_suite(Path(tasks))
-            rows = read_rows(tasks)[:limit]
+            rows = read_rows(tasks, COLUMNS)[:limit]
         else:
             rows = _rows(tasks)[:limit]
+        if not rows:
+            raise ValueError("There are no tasks: the file or the list has no rows.")
         if len(rows) > MAX_TASKS:
             raise ValueError(f"There are {len(rows):,} tasks, and the limit is {MAX_TASKS:,}. Take a sample.")
         if is_coding_task(rows[0]):
@@ -100,7 +102,5 @@ def _rows(tasks: Iterable[Mapping[str, Any]]) -> list[Row]:
     for number, fields in enumerate(tasks, 1):
         if not isinstance(fields, Mapping):
             raise ValueError(f'Task {number} of the list must be a dict, such as {{"task": "..."}}.')
-        rows.append(Row(f"Task {number} of the list", number, dict(fields)))
-    if not rows:
-        raise ValueError("The list of tasks is empty.")
+        rows.append(Row.of(f"Task {number} of the list", number, fields.items()))
     return rows

@@ -31,7 +31,7 @@ def read_log(path: str | os.PathLike[str], pass_at: float | None = None) -> tupl
 
     Raises `ValueError`, naming the line, at the first bad row.
     """
-    rows = read_rows(path)
+    rows = read_rows(path, ["messages"])
     ratings = []
     for row in rows:
         with row.named_in_errors():

@@ -5,7 +5,7 @@ import json
 import math
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +13,8 @@ from typing import Any
 _UNREADABLE = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
 # Not a test that only begins with a list, such as `[1] == f(1)`.
 _LIST_OF_TEXTS = re.compile(r"""\s*\[\s*(?:["']|\]\s*$)""")
+_DECIMAL_COMMA = re.compile(r"[-+]?(?:\d+|\d{1,3}(?:\.\d{3})+),\d+")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 @dataclass(frozen=True)
@@ -22,8 +24,22 @@ class Row:
     number: int
     """Its place among the rows, from 1."""
     fields: dict[str, Any]
-    is_from_table: bool = False
-    """If so, every value is text."""
+    """By names in lower case with underscores, such as `task_id` for `Task ID`."""
+    delimiter: str | None = None
+    """That of its table, in which every value is text."""
+
+    @classmethod
+    def of(
+        cls, place: str, number: int, pairs: Iterable[tuple[Any, Any]], delimiter: str | None = None
+    ) -> "Row":
+        fields: dict[str, Any] = {}
+        for name, value in pairs:
+            earlier = fields.setdefault(as_key(name), value)
+            if earlier is not value and earlier != value:
+                raise ValueError(
+                    f"{place}: two fields are named `{as_key(name)}`, and they differ. Rename one."
+                )
+        return cls(place, number, fields, delimiter)
 
     @contextmanager
     def named_in_errors(self) -> Iterator[None]:
@@ -47,12 +63,28 @@ class Row:
         return next((self.fields[name] for name in self.filled(*names)), None)
 
     def identity(self, *names: str) -> str | None:
-        return None if (value := self.first(*names)) is None else str(whole(value)).strip()
+        value = self.first(*names)
+        return None if value is None else str(whole(value)).strip() or None
+
+    def answer(self, name: str) -> Any:
+        """A field that may hold a number. Spreadsheets that save with semicolons write 2.5 as 2,5."""
+        value = self.first(name)
+        if not isinstance(value, str):
+            return whole(value)
+        text = value.strip()
+        if self.delimiter != ";" or not _DECIMAL_COMMA.fullmatch(text):
+            return text
+        number = text.replace(".", "").replace(",", ".")
+        if _THOUSANDS.fullmatch(text):
+            raise ValueError(
+                f"`{name}` is {text}, which may be {number} or {text.replace(',', '')}. Write one."
+            )
+        return number
 
     def structure(self, name: str) -> Any:
         """A field that may hold a list or an object, which a table has as text."""
         value = self.first(name)
-        is_written_out = self.is_from_table and value and value.lstrip().startswith(("[", "{"))
+        is_written_out = self.delimiter and value and value.lstrip().startswith(("[", "{"))
         return _read_back(value) if is_written_out else value
 
     def texts(self, *names: str) -> list[str]:
@@ -68,9 +100,15 @@ class Row:
         if empty := [f"`{name}`" for name in names if name in self.fields]:
             return ValueError(f"there is no text in {' or '.join(empty)}.")
         wanted, held = " or ".join(f"`{name}`" for name in names), ", ".join(self.fields)[:200] or "none"
-        if self.is_from_table:
-            return ValueError(f"no column is named {wanted}. The header, which must come first, has: {held}.")
+        if self.delimiter:
+            return ValueError(f"no column is named {wanted}. The header has: {held}.")
         return ValueError(f"the row has no {wanted}. Its fields are: {held}.")
+
+
+def as_key(heading: object) -> str:
+    """`Task ID`, `task-id` and `taskId` are all `task_id`."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(heading).strip())
+    return re.sub(r"[\s-]+", "_", words).lower()
 
 
 def whole(value: Any) -> Any:

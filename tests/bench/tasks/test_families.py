@@ -182,10 +182,12 @@ def test_a_field_that_no_model_sees_is_named_before_the_run_and_in_the_report(ca
     assert (report.strategies[0].solved, report.notes[-1]) == (1, caplog.messages[0])
 
 
-def test_a_title_above_the_header_is_named_as_the_cause():
-    Path("tasks.csv").write_text("My tasks,\ntask,reference\nAdd.,2\n")
-    with pytest.raises(ValueError, match="The header, which must come first, has: my_tasks"):
-        compare(scripted("unused"), "tasks.csv", out="run")
+def test_a_table_as_a_german_excel_saves_it_passes_the_right_answer():
+    Path("tasks.csv").write_bytes("Prüfung;;\r\nTask ID;Task;Answer\r\nü1;5 ÷ 2?;2,5\r\n".encode("cp1252"))
+    report = compare(scripted("Answer: 2.5"), "tasks.csv", out="run", strategies="single")
+
+    assert [(task.id, task.task, task.reference) for task in report.tasks] == [("ü1", "5 ÷ 2?", "2.5")]
+    assert report.strategy("single").solved == 1
 
 
 @pytest.mark.parametrize("marks", [{"test": DOUBLE["test"]}, {"tests": DOUBLE["test"], "stop_tokens": []}])

@@ -4,6 +4,7 @@ import io
 import json
 import lzma
 import re
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -23,7 +24,7 @@ in_one_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixt
 
 def read(name, content):
     Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return read_rows(name)
+    return read_rows(name, ["id", "text"])
 
 
 @pytest.mark.parametrize(
@@ -33,7 +34,14 @@ def read(name, content):
         ("rows.json", LINES, [1, 3]),
         ("rows.jsonl", "\ufeff" + LINES.replace("\n", "\r\n"), [1, 3]),
         ("rows.jsonl.gz", gzip.compress(LINES.encode()), [1, 3]),
-        ("rows.json", json.dumps([A, B], indent=1), [2, 6]),
+        ("rows.json", json.dumps([A, B], indent=1), [1, 2]),
+        ("rows.json", json.dumps(A, indent=1) + json.dumps(B, indent=1), [1, 4]),
+        ("rows.jsonl", LINES.replace('"id"', '"ID"').replace('"text"', '"Text"').encode("utf-16"), [1, 3]),
+        ("rows.txt", LINES, [1, 3]),
+        ("rows.txt", TABLE.encode("utf-16"), [2, 5]),
+        ("rows.csv", "Our rows, as of May\nID,17\n\n" + TABLE, [5, 8]),
+        ("rows.csv", 'sep=;\r\nid;text\r\na;"x, ""y""\n  z"\r\nb;é\u2028', [3, 5]),
+        ("rows.csv", 'One, two, three;\n;\nid;text\na;"x, ""y""\n  z"\nb;é\u2028', [4, 6]),
         ("rows.csv", TABLE, [2, 5]),
         ("rows.jsonl.xz", lzma.compress(LINES.encode()), [1, 3]),
         ("ROWS.CSV.GZ", gzip.compress(TABLE.encode()), [2, 5]),
@@ -41,12 +49,12 @@ def read(name, content):
         ("rows.csv", 'id;text\na;"x, ""y""\n  z"\nb;é\u2028', [2, 4]),
         ("rows.tsv", 'id\ttext\na\t"x, ""y""\n  z"\nb\té\u2028', [2, 4]),
     ],
-    ids=range(11),
+    ids=count(),
 )
 def test_every_form_gives_the_same_rows_with_their_lines(name, content, lines):
     found = read(name, content)
     assert [(row.number, row.fields) for row in found] == [(1, A), (2, B)]
-    assert [int(re.search(r"line (\d+)", row.place)[1]) for row in found] == lines
+    assert [int(re.search(r"(?:line|item) (\d+)", row.place)[1]) for row in found] == lines
 
 
 @pytest.mark.parametrize(
@@ -55,24 +63,56 @@ def test_every_form_gives_the_same_rows_with_their_lines(name, content, lines):
         ("a.jsonl", '{}\n{"id": "cut\n{}', "a.jsonl, line 2: this is not JSON"),
         ("a.jsonl", "{}\n\n7", "line 3: a row must be a JSON object"),
         ("a.jsonl", '{"a":' * 100_000, "line 1: .*nested too deeply"),
-        ("a.jsonl", b'{}\n{"a": "\xe9"}', "line 2: this is not UTF-8"),
-        ("a.jsonl", " \n", "a.jsonl has no rows"),
-        ("a.json", "[{},\n{}", "line 2, item 2: a comma or a closing bracket"),
-        ("a.json", "[{}, {}, 3]", "line 1, item 3: a row must be"),
-        ("a.txt", "id,text\n1,a", "name must end in .csv"),
-        ("a.xlsx", b"PK\x03\x04\xff", "Save it as UTF-8 CSV"),
-        ("a.json", "[{}]\n[{}]", "must end with the array's closing bracket"),
+        ("a.json", "[{},\n{}", "not JSON .* at line 2"),
+        ("a.json", "[{}, {}, 3]", "item 3: a row must be"),
+        ("a.xlsx", b"PK\x03\x04\x14\0\xff", "a.xlsx is not text"),
+        ("a.json", "[{}]\n[{}]", "line 1: a row must be a JSON object"),
+        ("a.json", '{"id": 1, "ID": 2}', "line 1: two fields are named `id`"),
         ("a.jsonl.gz", gzip.compress(LINES.encode())[:-12], "Cannot read a.jsonl.gz"),
         ("a.jsonl.xz", lzma.compress(b"{}")[:20] + bytes(40), "Cannot read a.jsonl.xz"),
         ("a.csv", "id,text\n1,a\n2,b,c", "line 3: the row has 3 cells"),
         ("a.csv", 'id,text\n1,"open\n2,b', "line 2: this is not CSV"),
-        ("a.csv", "id,ID\n1,2", "line 1: two columns"),
+        ("a.csv", "id,ID\n1,2", "line 2: two fields are named `id`"),
     ],
-    ids=range(15),
+    ids=count(),
 )
 def test_a_bad_file_is_refused_with_its_line(name, content, said):
     with pytest.raises(ValueError, match=said):
         read(name, content)
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv"])
+def test_an_empty_file_has_no_rows(name):
+    assert read(name, " \n") == []
+
+
+@pytest.mark.parametrize("file", [io.StringIO("\ufeff" + LINES), io.BytesIO(LINES.encode("utf-16"))])
+def test_an_open_file_is_read(file):
+    assert [row.fields for row in read_rows(file)] == [A, B]
+
+
+@pytest.mark.parametrize("heading", ["Task ID", "task-id", "taskId", " TASK_ID "])
+def test_a_heading_is_read_however_it_is_spelled(heading):
+    assert read("a.csv", f"{heading},text\n7,x")[0].identity("task_id") == "7"
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "cell", "answer"),
+    [
+        (";", "2,5", "2.5"),
+        (";", "-1.234,50", "-1234.50"),
+        (";", "0,125", "0.125"),
+        (";", "2, 5", "2, 5"),
+        (",", "2,5", "2,5"),
+    ],
+)
+def test_a_comma_is_a_decimal_point_in_a_table_with_semicolons(delimiter, cell, answer):
+    assert read("a.csv", f'id{delimiter}text\n1{delimiter}"{cell}"')[0].answer("text") == answer
+
+
+def test_a_comma_that_may_mark_thousands_is_refused():
+    with pytest.raises(ValueError, match=r"may be 1\.234 or 1234"):
+        read("a.csv", "id;text\n1;1,234")[0].answer("text")
 
 
 def test_a_missing_file_is_named():
@@ -81,7 +121,7 @@ def test_a_missing_file_is_named():
 
 
 def test_the_limit_is_on_the_unpacked_size(monkeypatch):
-    monkeypatch.setattr(reader, "LARGEST_FILE", 1 << 20)
+    monkeypatch.setattr(reader, "LARGEST_FILE", 10**6)
     with pytest.raises(ValueError, match="limit of 1 MB"):
         read("a.jsonl.gz", gzip.compress(b"{}\n" * 400_000))
 
@@ -106,12 +146,12 @@ def test_a_list_without_commas_is_not_run_together():
 
 @given(st.text("[]{}()'\",:\\ \n\0a1-").map("['".__add__))
 def test_any_cell_is_read_as_data_without_a_crash(cell):
-    assert isinstance(Row("", 1, {"data": cell}, is_from_table=True).structure("data"), str | list | tuple)
+    assert isinstance(Row("", 1, {"data": cell}, delimiter=",").structure("data"), str | list | tuple)
 
 
 @in_one_folder
 @given(
-    st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\r")), min_size=1),
+    st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\r\0")), min_size=1),
     st.sampled_from(",;\t"),
 )
 def test_a_written_table_reads_back(texts, delimiter):
@@ -124,7 +164,7 @@ def test_a_written_table_reads_back(texts, delimiter):
 @given(st.sampled_from(["a.csv", "a.json"]), st.text('[]{}",;:\n\r\0 a1').map(str.encode) | st.binary())
 def test_any_bytes_give_rows_or_a_message_that_names_the_file(name, content):
     try:
-        outcome = read(name, content)[0].place
+        outcomes = [row.place for row in read(name, content)]
     except ValueError as error:
-        outcome = str(error)
-    assert name in outcome
+        outcomes = [str(error)]
+    assert all(name in outcome for outcome in outcomes)

@@ -1,9 +1,8 @@
 """The user's own tasks: rows with the keys of the graph's input."""
 
 import logging
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from reflexion_graph.actors.chat import Actor, chain_of_thought
@@ -22,7 +21,7 @@ _TASK = ("task", "question", "prompt")
 _REFERENCE = ("reference", "answer", "expected", "expected_answer")
 _TESTS = ("tests", "test")
 _ID = ("task_id", "id")
-_READ = {*_TASK, *_REFERENCE, *_TESTS, *_ID, "messages", "data", "language"}
+COLUMNS = {*_TASK, *_REFERENCE, *_TESTS, *_ID, "messages", "data", "language"}
 _SAME_CHECK = (
     "The check that told the loop when to retry also decides success, so an answer that only pleases the "
     "check counts as solved."
@@ -40,13 +39,12 @@ class JudgingOptions:
 
 
 def own_suite(rows: Sequence[Row], judging: JudgingOptions, *, is_graded: bool) -> Suite:
-    rows = [replace(row, fields={_as_key(name): each for name, each in row.fields.items()}) for row in rows]
     tasks = each_row(rows, lambda row: _task(row, judging))
     by_answer = [_is_matched(task.given, judging) or _sees_reference(task.given, judging) for task in tasks]
     notes = [TOLD_BY_THE_ANSWER] if any(by_answer) else []
     if not (is_graded or all(by_answer)):
         notes.append(_SAME_CHECK)
-    if unread := sorted({name for row in rows for name in row.fields} - _READ):
+    if unread := sorted({name for row in rows for name in row.fields} - COLUMNS):
         # A column such as `context` may be what the task needs, so say it before anything is paid for.
         notes.append(f"These fields are not read, so no model sees them: {repr(unread)[1:-1]:.200}.")
         logger.warning(notes[-1])
@@ -85,10 +83,6 @@ def _task(row: Row, judging: JudgingOptions) -> Task:
     )
 
 
-def _as_key(heading: object) -> str:
-    return re.sub(r"[\s-]+", "_", str(heading).strip().lower())
-
-
 def _input(row: Row) -> dict[str, Any]:
     task, reference, tests = (_name_among(row, names) for names in (_TASK, _REFERENCE, _TESTS))
     if not row.filled(task, "messages"):
@@ -99,7 +93,7 @@ def _input(row: Row) -> dict[str, Any]:
     return {
         "task": _trimmed(row.first(task)),
         "messages": row.structure("messages"),
-        "reference": _trimmed(row.first(reference)),
+        "reference": row.answer(reference),
         "tests": row.texts(tests) if _trimmed(row.first(tests)) else None,
         "data": row.structure("data"),
     }
