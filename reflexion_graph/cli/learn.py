@@ -17,7 +17,7 @@ from reflexion_graph.cli.terminal import CouldNotRun, printable
 
 if TYPE_CHECKING:
     from reflexion_graph.learning.logs.batch import Progress
-    from reflexion_graph.learning.logs.ratings import Rating
+    from reflexion_graph.learning.logs.ratings import LogRow
     from reflexion_graph.memory import Playbook
 
 
@@ -102,10 +102,12 @@ def learn(
     _exit(batch.progress)
 
 
-def _read(logs: Path, pass_at: float | None, namespace: str | None) -> list[Rating]:
+def _read(logs: Path, pass_at: float | None, namespace: str | None) -> list[LogRow]:
     from reflexion_graph.learning.logs.ratings import read_log
 
-    rows, unrated = read_log(logs, pass_at)
+    log = read_log(logs, pass_at)
+    rows = [row for row in log if row.passed is not None]
+    unrated = len(log) - len(rows)
     # One customer's conversations must not teach another customer's memory.
     ours = [row for row in rows if row.conversation.namespace in (None, namespace)]
     others = sorted({row.conversation.namespace or "" for row in rows} - {"", namespace})
@@ -115,7 +117,7 @@ def _read(logs: Path, pass_at: float | None, namespace: str | None) -> list[Rati
     if not ours:
         raise CouldNotRun(printable(f"Every conversation was {elsewhere}."))
     latest = list({row.conversation.run_id: row for row in ours}.values())
-    passed = sum(row.passed for row in latest)
+    passed = sum(bool(row.passed) for row in latest)
     tell(
         f"Read {counted(len(latest), 'conversation')}: {passed:,} passed and {len(latest) - passed:,} failed."
     )

@@ -1,32 +1,32 @@
 """Cutting a long conversation so that what the agent did stays readable."""
 
 import sys
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 
-from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 
-from reflexion_graph.core.text import shorten
 from reflexion_graph.core.trajectory import transcript
 
-_RESULT_SIZES = (sys.maxsize, 4_000, 2_000, 1_000, 500, 200)
-_OPENING, _ENDING, _CALLS_PER_TOOL = 4, 12, 3
+_SHORTEST_RESULT = 200
+_OPENING = 4
+_ENDING = 12
+_CALLS_PER_TOOL = 3
 
 
 def excerpt(messages: Sequence[BaseMessage], limit: int) -> str:
     """A transcript of at most `limit` characters. Tool results are cut first, then the middle turns."""
-    for kept in (messages, _main_turns(messages)):
-        for size in _RESULT_SIZES:
-            cut = [_with_result_cut(message, size) for message in kept]
-            if len(text := transcript(cut, sys.maxsize)) <= limit:
-                return text
-    return transcript(cut, limit)
+    if _length(messages, sys.maxsize) <= limit:
+        return transcript(messages, sys.maxsize)
+    kept = messages if _length(messages, _SHORTEST_RESULT) <= limit else _main_turns(messages)
+    sizes_that_fit = bisect_right(range(_SHORTEST_RESULT + 1, limit), limit, key=partial(_length, kept))
+    return transcript(kept, limit, longest_result=_SHORTEST_RESULT + sizes_that_fit)
 
 
-def _with_result_cut(message: BaseMessage, size: int) -> BaseMessage:
-    if isinstance(message, ToolMessage) and len(message.text) > size:
-        return message.model_copy(update={"content": shorten(message.text, size)})
-    return message
+def _length(messages: Sequence[BaseMessage], longest_result: int) -> int:
+    return len(transcript(messages, sys.maxsize, longest_result))
 
 
 def _main_turns(messages: Sequence[BaseMessage]) -> list[BaseMessage]:

@@ -64,7 +64,7 @@ def test_the_summary_gives_the_cost_and_commands_that_work():
 
 
 def test_a_bad_row_stops_everything_before_any_call():
-    save(row("helmet"), {"messages": []})
+    save(row("helmet"), {"messages": "Hi"})
     with MockOpenAI(reflect) as server:
         assert "log.jsonl, line 2" in learn(status=2).stderr
 

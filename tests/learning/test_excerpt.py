@@ -29,6 +29,11 @@ def test_one_booking_among_hundreds_of_look_ups_stays_with_its_cause():
     assert all(part in text for part in ("Hello.", "Yes, do.", "seat 30", "Booked.", "left out", "Goodbye."))
 
 
+def test_a_result_is_cut_no_more_than_the_limit_needs():
+    assert "x" * 45_000 in excerpt(looking(1, 45_000), 46_000)
+    assert 39_990 < len(excerpt(looking(1, 45_000), 40_000)) <= 40_000
+
+
 @given(st.integers(0, 30), st.integers(0, 3_000), st.integers(50, 5_000))
 def test_it_never_passes_its_limit(times, size, limit):
     assert len(excerpt([*looking(times, size), *BOOKING], limit)) <= limit

@@ -9,7 +9,7 @@ from langchain_core.runnables import RunnableConfig
 
 from reflexion_graph.learning.learner import Learner
 from reflexion_graph.learning.logs.merging import propose_merges
-from reflexion_graph.learning.logs.ratings import Rating
+from reflexion_graph.learning.logs.ratings import LogRow
 from reflexion_graph.memory import Outcome, Playbook, Rule
 from reflexion_graph.memory.events import digest
 from reflexion_graph.models import Model
@@ -39,7 +39,7 @@ class Progress:
         return self.learned + self.repeated
 
 
-def content_id(ratings: Sequence[Rating]) -> str:
+def content_id(ratings: Sequence[LogRow]) -> str:
     """The same for the same ratings, in whatever order and form the log holds them."""
     return digest(*sorted(digest(each.conversation.run_id, each.passed, each.comment) for each in ratings))
 
@@ -49,7 +49,7 @@ class Batch:
 
     def __init__(
         self,
-        ratings: Sequence[Rating],
+        ratings: Sequence[LogRow],
         *,
         name: str,
         model: str,
@@ -77,7 +77,7 @@ class Batch:
             report(self.progress)
             self.progress.finished = await self._merge_once() and not self.progress.errors
 
-    async def _work(self, waiting: Iterator[Rating], report: Callable[[Progress], None]) -> None:
+    async def _work(self, waiting: Iterator[LogRow], report: Callable[[Progress], None]) -> None:
         for rating in waiting:
             if self._errors_in_a_row >= _ERRORS_IN_A_ROW or self._budget.is_spent():
                 return
@@ -88,15 +88,16 @@ class Batch:
                 self._errors_in_a_row += 1
             report(self.progress)
 
-    async def _learn(self, rating: Rating) -> None:
+    async def _learn(self, rating: LogRow) -> None:
         passed = None if rating.passed or not rating.task_id else self._passes.get(rating.task_id)
         learned = await self._learner.alearn(
             rating.conversation.turns,
-            passed=rating.passed,
+            passed=bool(rating.passed),
             comment=rating.comment,
             system=rating.conversation.instructions,
             trusted=self._trusted,
             batch=self._name,
+            run_id=rating.conversation.run_id,
             contrast=passed.turns if passed else None,
             config=self._config,
         )
@@ -145,14 +146,14 @@ class Batch:
         ]
 
 
-def _in_order(ratings: Sequence[Rating]) -> list[Rating]:
+def _in_order(ratings: Sequence[LogRow]) -> list[LogRow]:
     """Passes come first, since they cost nothing.
 
     The failures of one task are kept apart, so that each reflection sees the rules of the one before it.
     """
     seen = Counter[str | None]()
 
-    def turn(rating: Rating) -> int:
+    def turn(rating: LogRow) -> int:
         if rating.passed:
             return 0
         seen[rating.task_id] += 1

@@ -1,76 +1,120 @@
-"""Logged messages, in OpenAI's, Anthropic's or LangChain's form, as LangChain's objects."""
+"""Logged messages, in any provider's or framework's form, as LangChain's objects."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
-from langchain_core.messages import (
-    AIMessage,
-    BaseMessage,
-    ToolMessage,
-    convert_to_messages,
-    convert_to_openai_messages,
-    messages_from_dict,
-)
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
-_FORMS = "in OpenAI's, Anthropic's or LangChain's form"
+from reflexion_graph.learning.logs.blocks import as_content, as_data, first, kind_of, listed
+
+_ROLES: dict[str, type[BaseMessage]] = {
+    **dict.fromkeys(["user", "human", "customer"], HumanMessage),
+    **dict.fromkeys(["assistant", "ai", "model", "agent", "bot", "gpt"], AIMessage),
+    **dict.fromkeys(["system", "developer"], SystemMessage),
+    **dict.fromkeys(["tool", "function"], ToolMessage),
+}
+_CONTENT = ("parts", "content", "text", "value")
+_CALLS = {"tool_use", "tool_call", "function_call", "custom_tool_call"}
+_RESULTS = {"tool_result", "function_response", "function_call_output", "custom_tool_call_output"}
+_CALL_ID = ("call_id", "tool_call_id", "tool_use_id", "id")
 
 
 def read_messages(logged: Iterable[Any]) -> list[BaseMessage]:
-    """Every tool call ends up in `tool_calls`, and every tool result is a `ToolMessage`."""
+    """Every tool call ends up in `tool_calls`, and every tool result is a `ToolMessage`.
+
+    A message's `.text` is what its speaker said, and no more. Whatever is not understood stays, as data.
+    """
     messages: list[BaseMessage] = []
     for number, item in enumerate(logged, 1):
-        if isinstance(item, str):
-            raise ValueError(f"message {number} has no role. It must be an object {_FORMS}.")
         try:
-            for message in _converted(item):
-                messages += _without_tool_blocks(message)
-        except (ValueError, KeyError, TypeError, AttributeError, NotImplementedError) as error:
-            cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
-            raise ValueError(f"message {number} is not {_FORMS}: {cause[:160].rstrip('.')}.") from None
+            messages += _read(_fields(item))
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
+            cause = str(error).partition("\n")[0][:160].rstrip(".")
+            raise ValueError(f"message {number} cannot be read: {cause}.") from None
     return messages
 
 
-def _converted(item: Any) -> list[BaseMessage]:
-    if not isinstance(item, dict) or "lc" in item:
-        return convert_to_messages([item])
-    if "data" in item:
-        return messages_from_dict([item])
-    fields = {"content": ""} | {name: value for name, value in item.items() if value is not None}
-    if fields.get("type") in ("function_call", "function_call_output", "reasoning"):
-        return _from_responses_item(fields)
-    if isinstance(role := fields.get("role"), str):
-        fields["role"] = role.strip().lower()
-    if isinstance(fields["content"], list):
-        fields["content"] = [_text_block(block) for block in fields["content"]]
-    if any("function" in call for call in fields.get("tool_calls", [])):
-        # Given this way, arguments that are not JSON become an invalid tool call, and not an error.
-        fields["additional_kwargs"] = {"tool_calls": fields.pop("tool_calls")}
-    return convert_to_messages([fields])
+def _fields(item: Any) -> Mapping[str, Any]:
+    match item:
+        case BaseMessage():
+            return dict(item)
+        case [str(role), content]:
+            return {"role": role, "content": content}
+        case {"lc": _, "id": [*_, str(name)], "kwargs": dict(fields)}:  # From `dumpd`.
+            return {"type": name, **fields}
+        case {"type": str(name), "data": {"content": _} as fields}:  # From `messages_to_dict`.
+            return {**fields, "type": name}
+        case Mapping() if first(item, "role", "from", "type"):
+            return item
+    if hasattr(item, "model_dump"):  # An object of a provider's SDK.
+        return _fields(item.model_dump())
+    raise ValueError('it has no role. Give an object such as {"role": "user", "content": "Hi"}')
 
 
-def _from_responses_item(item: dict[str, Any]) -> list[BaseMessage]:
-    """LangChain has no public converter for these items of OpenAI's Responses API."""
-    if item["type"] == "function_call":
-        return _converted({"role": "assistant", "tool_calls": [{"id": item["call_id"], "function": item}]})
-    if item["type"] == "function_call_output":
-        return _converted({"role": "tool", "tool_call_id": item["call_id"], "content": item["output"]})
-    return []
+def _read(fields: Mapping[str, Any]) -> list[BaseMessage]:
+    role = str(first(fields, "role", "from", "type")).strip().lower()
+    speaker = _ROLES.get(role.removesuffix("chunk").removesuffix("message"))
+    if speaker is None:  # The Responses API lists as items what the others keep in a reply's content.
+        return [each for each in _message(AIMessage, {}, [fields]) if not _is_blank_reply(each)]
+    # Where LangChain keeps a refusal, and the calls of its older versions.
+    fields = {**fields.get("additional_kwargs", {}), **{k: v for k, v in fields.items() if v is not None}}
+    blocks = listed(first(fields, *_CONTENT)) + listed(fields.get("refusal"))
+    if not (blocks or fields.keys() & {*_CONTENT, "tool_calls", "function_call"}):
+        blocks = [as_data(fields)]
+    return _message(speaker, fields, blocks)
 
 
-def _text_block(block: Any) -> Any:
-    is_text = isinstance(block, dict) and block.get("type") in ("input_text", "output_text")
-    return {"type": "text", "text": block["text"]} if is_text else block
+def _message(speaker: type[BaseMessage], fields: Mapping[str, Any], blocks: list[Any]) -> list[BaseMessage]:
+    """One message, and the tool results that some providers keep inside it."""
+    results: list[BaseMessage] = [_result(block) for block in blocks if kind_of(block) in _RESULTS]
+    said = [block for block in blocks if kind_of(block) not in _RESULTS]
+    # The metadata names the run and its rules, and tells a middleware's message from a user's.
+    kept = {key: fields[key] for key in ("id", "response_metadata", "additional_kwargs") if fields.get(key)}
+    if speaker is AIMessage:
+        return [_reply(fields, said, kept), *results]
+    if speaker is ToolMessage:
+        own = ToolMessage(as_content(said), tool_call_id=fields.get("tool_call_id", ""), **kept)
+        return [*results, own] if said or not results else results
+    content = as_content(said, without_our_rules=True)
+    return [*results, speaker(content, **kept)] if content else results
 
 
-def _without_tool_blocks(message: BaseMessage) -> list[BaseMessage]:
-    """Anthropic keeps tool calls and their results inside `content`."""
-    blocks = [block for block in message.content if isinstance(block, dict)]
-    if not any(block.get("type") in ("tool_use", "tool_result") for block in blocks):
-        return [message]
-    # A tool that returned nothing has no `content`, which the converter requires.
-    filled = message.model_copy(update={"content": [{"content": ""} | block for block in blocks]})
-    parts = convert_to_messages(convert_to_openai_messages([filled]))
-    if isinstance(message, AIMessage):
-        # The copy keeps the metadata, which names the run and its rules.
-        return [message.model_copy(update=parts[0].model_dump(include={"content", "tool_calls"}))]
-    return sorted(parts, key=lambda part: not isinstance(part, ToolMessage))
+def _reply(fields: Mapping[str, Any], blocks: list[Any], kept: Mapping[str, Any]) -> AIMessage:
+    in_content = [block for block in blocks if kind_of(block) in _CALLS]
+    calls = [_call(each) for each in listed(first(fields, "tool_calls", "function_call")) or in_content]
+    broken = [call for call in calls if isinstance(call["args"], str)]
+    return AIMessage(
+        as_content([block for block in blocks if kind_of(block) not in _CALLS]),
+        tool_calls=[call for call in calls if call not in broken],
+        invalid_tool_calls=fields.get("invalid_tool_calls") or broken,
+        **kept,
+    )
+
+
+def _call(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Its `args` stay text if the agent wrote no JSON object."""
+    call = {**given, **(first(given, "function", "custom", "tool_use", "function_call") or {})}
+    arguments = first(call, "args", "arguments", "input") or {}
+    if kind_of(given) in ("custom", "custom_tool_call"):  # These take free text.
+        arguments = {"input": arguments}
+    elif isinstance(arguments, str):
+        with suppress(ValueError):
+            arguments = parsed if isinstance(parsed := json.loads(arguments), dict) else arguments
+    if not isinstance(arguments, dict | str):
+        arguments = json.dumps(arguments)
+    name = first(call, "name", "tool_name") or ""
+    return {"name": name, "args": arguments, "id": str(first(call, *_CALL_ID) or "")}
+
+
+def _result(block: Mapping[str, Any]) -> ToolMessage:
+    result = first(block, "tool_result", "function_response") or block
+    output = first(result, "content", "output", "response", "result")
+    return ToolMessage(as_content(listed(output)), tool_call_id=first(result, *_CALL_ID) or "")
+
+
+def _is_blank_reply(message: BaseMessage) -> bool:
+    return isinstance(message, AIMessage) and not (
+        message.content or message.tool_calls or message.invalid_tool_calls
+    )

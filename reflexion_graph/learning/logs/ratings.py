@@ -1,65 +1,162 @@
-"""The rows of a log: each is a conversation and its rating."""
+"""The rows of a log: each is a conversation, and what people made of it."""
 
+import hashlib
+import logging
 import math
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any
 
 from langchain_core.messages import BaseMessage
 
+from reflexion_graph.core.marks import MARK
 from reflexion_graph.learning.conversation import Conversation, read_conversation
 from reflexion_graph.learning.logs.messages import read_messages
 from reflexion_graph.runtime.rows.reader import read_rows
-from reflexion_graph.runtime.rows.row import Row
+from reflexion_graph.runtime.rows.row import Row, as_key
+from reflexion_graph.runtime.rows.times import read_time
 
-_RATINGS = ("passed", "reward", "score")
+logger = logging.getLogger("reflexion_graph")
+
+_MESSAGES = ("messages", "conversation", "conversations", "contents")
+_SYSTEM = ("system", "system_instruction")
+_RATINGS = ("passed", "reward", "score", "rating")
+_COMMENTS = ("comment", "comments", "feedback")
+_ID = ("id", "conversation_id")
+_USER = ("user", "user_id")
+_AT = ("at", "timestamp", "created_at", "date")
+_COLUMNS = {*_MESSAGES, *_SYSTEM, *_RATINGS, *_COMMENTS, *_ID, *_USER, *_AT, "task_id", "better_reply"}
+_VERDICTS = {
+    **dict.fromkeys(
+        ["true", "yes", "y", "pass", "passed", "good", "up", "thumbs_up", "positive", "👍"], True
+    ),
+    **dict.fromkeys(
+        ["false", "no", "n", "fail", "failed", "bad", "down", "thumbs_down", "negative", "👎"], False
+    ),
+}
+_NOT_RATED = {"", "_", "n/a", "na", "nan", "none", "null"}
 _PASS_AT = 0.5
 
 
-@dataclass(frozen=True)
-class Rating:
+@dataclass(frozen=True, kw_only=True)
+class LogRow:
     place: str
     """Where a user finds it, such as `logs.jsonl, line 3`."""
     conversation: Conversation
-    passed: bool
+    passed: bool | None
+    """`None` if nobody rated it."""
     comment: str = ""
+    better_reply: str | None = None
     task_id: str | None = None
+    user: str | None = None
+    at: datetime | None = None
 
 
-def read_log(path: str | os.PathLike[str], pass_at: float | None = None) -> tuple[list[Rating], int]:
-    """The rated conversations, and the number of rows whose rating is empty.
-
-    Raises `ValueError`, naming the line, at the first bad row.
-    """
-    rows = read_rows(path, ["messages"])
-    ratings = []
+def read_log(path: str | os.PathLike[str], pass_at: float | None = None) -> list[LogRow]:
+    """Raises `ValueError`, naming the line, at the first bad row."""
+    rows = [_with_feedback(row) for row in read_rows(path, _COLUMNS)]
+    log = []
     for row in rows:
         with row.named_in_errors():
-            if (passed := _passed(row, pass_at)) is not None:
-                conversation = read_conversation(_messages(row))
-                ratings.append(
-                    Rating(row.place, conversation, passed, _comment(row), row.identity("task_id"))
-                )
-    if not ratings:
-        raise ValueError(f"No row of {os.fspath(path)} has a rating in `passed`, `reward` or `score`.")
-    return ratings, len(rows) - len(ratings)
+            if read := _log_row(row, pass_at):
+                log.append(read)
+    if not log:
+        raise ValueError(f"{os.fspath(path)} holds no conversation with a message from the user and a reply.")
+    if pass_at is None:
+        _check_scale(rows)
+    if left_out := len(rows) - len(log):
+        logger.warning("Unrated rows left out, for want of a user's message or a reply: %s.", left_out)
+    if unread := sorted({name for row in rows for name in row.fields} - _COLUMNS):
+        logger.warning("These fields are not read: %.200s.", ", ".join(map(repr, unread)))
+    return log
+
+
+def _with_feedback(row: Row) -> Row:
+    """`feedback` may be a comment, a verdict such as `thumbs_down`, or an object that holds both."""
+    feedback = row.structure("feedback")
+    others = {name: row.fields[name] for name in row.fields if name != "feedback"}
+    if isinstance(feedback, Mapping):
+        inner = {as_key(name): value for name, value in feedback.items()}
+        filled = {name: others[name] for name in row.filled(*others)}
+        return replace(row, fields={**others, **inner, **filled})
+    is_verdict = as_key(feedback) in _VERDICTS or math.isfinite(_number(feedback))
+    if is_verdict and not any(name in row.fields for name in _RATINGS):
+        return replace(row, fields={**others, "rating": feedback})
+    return row
+
+
+def _log_row(row: Row, pass_at: float | None) -> LogRow | None:
+    """`None` for a chat that was abandoned, and that nobody rated."""
+    messages = _messages(row)
+    passed = _passed(row, pass_at)
+    comment = "\n".join(dict.fromkeys(filter(None, (_text(row, name) for name in _COMMENTS))))
+    better_reply = _text(row, "better_reply") or None
+    speakers = {message.type for message in messages}
+    if passed is None and not (comment or better_reply) and not {"human", "ai"} <= speakers:
+        return None
+    if "human" not in speakers:
+        raise ValueError("`messages` has no message from the user.")
+    user = _user(row)
+    times = row.filled(*_AT)
+    return LogRow(
+        place=row.place,
+        conversation=_told_apart(read_conversation(messages), row.identity(*_ID), user),
+        passed=passed,
+        comment=comment,
+        better_reply=better_reply,
+        task_id=row.identity("task_id"),
+        user=user,
+        at=read_time(row.fields[times[0]], times[0]) if times else None,
+    )
+
+
+def _user(row: Row) -> str | None:
+    user = row.first(*_USER)
+    return replace(row, fields=user).identity("id") if isinstance(user, dict) else row.identity(*_USER)
+
+
+def _told_apart(conversation: Conversation, row_id: str | None, user: str | None) -> Conversation:
+    """A reply that names no run is known by its words, and two people may have the same short chat."""
+    marks = [turn.response_metadata.get(MARK) for turn in conversation.turns]
+    is_named = any(isinstance(mark, Mapping) and mark.get("run_id") == conversation.run_id for mark in marks)
+    if is_named or (row_id is None and user is None):
+        return conversation
+    key = ascii([conversation.run_id, row_id, user])
+    return replace(conversation, run_id=hashlib.sha256(key.encode()).hexdigest()[:32])
+
+
+def _messages(row: Row) -> list[BaseMessage]:
+    if not (names := row.filled(*_MESSAGES)):
+        raise row.lacks("messages")
+    if not isinstance(logged := row.structure(names[0]), list):
+        raise ValueError(f"`{names[0]}` must be a JSON array of messages.")
+    messages = read_messages(logged)
+    # Anthropic and Gemini keep the system prompt beside the messages.
+    if system := row.first(*_SYSTEM):
+        content = system.get("parts", system) if isinstance(system, dict) else system
+        return [*read_messages([("system", content)]), *messages]
+    return messages
+
+
+def _rating_name(row: Row) -> str | None:
+    return next((name for name in row.filled(*_RATINGS) if as_key(row.fields[name]) not in _NOT_RATED), None)
 
 
 def _passed(row: Row, pass_at: float | None) -> bool | None:
-    if not any(name in row.fields for name in _RATINGS):
-        raise row.lacks(*_RATINGS)
-    if not (names := row.filled(*_RATINGS)):
+    if (name := _rating_name(row)) is None:
         return None
-    name, value = names[0], row.fields[names[0]]
-    if (word := str(value).strip().lower()) in ("true", "false"):
-        return word == "true"
+    value = row.fields[name]
+    if as_key(value) in _VERDICTS:
+        return _VERDICTS[as_key(value)]
     rating = _number(value)
     if name == "passed":
         if rating not in (0, 1):
             raise ValueError(f"`passed` must be true or false, not {value!r:.40}.")
         return rating == 1
     if not math.isfinite(rating):
-        raise ValueError(f"`{name}` must be a number, not {value!r:.40}.")
+        raise ValueError(f"`{name}` must be a number, or true or false, not {value!r:.40}.")
     if pass_at is None and abs(rating) > 1:
         raise ValueError(
             f"`{name}` is {rating:g}, so the scale is not 0 to 1. "
@@ -68,29 +165,29 @@ def _passed(row: Row, pass_at: float | None) -> bool | None:
     return rating >= (_PASS_AT if pass_at is None else pass_at)
 
 
+def _check_scale(rows: Sequence[Row]) -> None:
+    """A log of complaints may hold only ratings of one star."""
+    scores = [(name, row.fields[name]) for row in rows if (name := _rating_name(row)) in ("score", "rating")]
+    if scores and all(_number(score) == 1 for _, score in scores):
+        raise ValueError(
+            f"Every `{scores[0][0]}` is 1, which may be the best rating or the worst. "
+            "Give the lowest rating that passes with --pass-at."
+        )
+
+
 def _number(value: Any) -> float:
+    """NaN if it is none. A comma is a decimal point, since no rating has thousands."""
+    text = str(value).strip().replace(",", ".").replace("\u2212", "-")
     try:
-        return float(value)
-    except (TypeError, ValueError, OverflowError):
+        return float(text.removesuffix("%")) / 100 if text.endswith("%") else float(text)
+    except ValueError:
         return math.nan
 
 
-def _messages(row: Row) -> list[BaseMessage]:
-    if "messages" not in row.fields:
-        raise row.lacks("messages")
-    if not isinstance(logged := row.structure("messages"), list):
-        raise ValueError("`messages` must be a JSON array of messages.")
-    messages = read_messages(logged)
-    if not any(message.type == "human" for message in messages):
-        raise ValueError("`messages` has no message from the user.")
-    # Anthropic keeps the system prompt beside the messages.
-    if system := row.first("system"):
-        return [*read_messages([{"role": "system", "content": system}]), *messages]
-    return messages
-
-
-def _comment(row: Row) -> str:
-    comment = row.first("comment")
-    if isinstance(comment, dict | list):
-        raise ValueError("`comment` must be text.")
-    return "" if comment is None else str(comment).strip()
+def _text(row: Row, name: str) -> str:
+    value = row.first(name)
+    if isinstance(value, list):
+        return "\n".join(row.texts(name)).strip()
+    if isinstance(value, dict):
+        raise ValueError(f"`{name}` must be text.")
+    return "" if value is None else str(value).strip()
