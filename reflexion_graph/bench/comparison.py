@@ -3,8 +3,6 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +18,6 @@ from reflexion_graph.bench.folder.run_folder import (
     REPORT_PAGE,
     RunFolder,
     claim,
-    write_atomically,
 )
 from reflexion_graph.bench.report.page import page
 from reflexion_graph.bench.report.summary import Report, report_of
@@ -28,22 +25,30 @@ from reflexion_graph.bench.running import fingerprint
 from reflexion_graph.bench.running.graph_factory import GraphFactory
 from reflexion_graph.bench.running.models import Models, can_set
 from reflexion_graph.bench.running.own_memory import OwnMemory
-from reflexion_graph.bench.running.runner import Progress, Runner
-from reflexion_graph.bench.strategies import DEFAULT_STRATEGIES, NO_PENDING, Strategy, strategies_named
-from reflexion_graph.bench.tasks.families.own import JudgingOptions
-from reflexion_graph.bench.tasks.loading import ActorLike, Loader, Tasks
-from reflexion_graph.bench.tasks.suite import Suite
+from reflexion_graph.bench.running.runner import Memories, Progress, Runner
+from reflexion_graph.bench.running.stepper import Comparison
+from reflexion_graph.bench.strategies import (
+    DEFAULT_STRATEGIES,
+    NO_PENDING,
+    STRATEGIES,
+    Strategy,
+    strategies_named,
+)
+from reflexion_graph.bench.tasks.loading import Tasks, load_suite
+from reflexion_graph.bench.tasks.suite import ActorLike, Suite, TaskOptions
 from reflexion_graph.bench.tasks.training import with_training
 from reflexion_graph.evaluators.protocol import Evaluator
-from reflexion_graph.memory import ChromaMemory, Playbook
+from reflexion_graph.memory import ChromaMemory, Playbook, WindowMemory
 from reflexion_graph.memory.embedder import DEFAULT_EMBEDDER, Embedder
 from reflexion_graph.models import ModelLike
 from reflexion_graph.runtime.calls import BLOCKING, run_blocking
+from reflexion_graph.runtime.files import replace_file
 from reflexion_graph.runtime.prices import Prices, checked
 from reflexion_graph.runtime.usage import Budget
 from reflexion_graph.tools.sandbox import Sandbox
 from reflexion_graph.tools.sandbox.testing import run_tests
 
+_NO_TEMPERATURE = "the temperature of this model or actor cannot be set"
 _PASSED_ON = (
     "tools",
     "response_format",
@@ -54,11 +59,6 @@ _PASSED_ON = (
     "max_steps",
     "window",
     "token_budget",
-)
-_EXCLUSIVE = (
-    ("evaluator", "judge", "AllOf(evaluator, Judge(...)) requires both."),
-    ("memory", "train", "Your memory is tried as it is."),
-    ("memory", "embeddings", "Your memory is tried with its own embeddings."),
 )
 
 
@@ -86,7 +86,7 @@ def compare(
     sandbox: Sandbox | None = None,
     on_progress: Callable[[Progress], object] | None = None,
     memory: Playbook | None = None,
-    pending: bool = True,
+    pending: bool | None = None,
     escalate_to: ModelLike | None = None,
     prices: Prices | None = None,
     dollar_cap: float | None = None,
@@ -120,43 +120,64 @@ def compare(
         on_progress: Called after each step, from the thread that took it.
         memory: Your own memory. `reflexion` is shown the rules of a frozen copy, and the report says how
             each rule did.
-        pending: Whether the rules of `memory` that wait for review are tried too.
+        pending: Whether the rules of `memory` that wait for review are tried too. Strangers may have
+            written them, so by default they are not if there are `tools`, an `actor` or an open sandbox.
         escalate_to: The model for the trials after the first, in every strategy.
         prices: Dollars per million tokens, such as `{"my-model": {"input": 0.25, "output": 2}}`.
         dollar_cap: As `token_cap`, in US dollars.
         settings: For `create_reflexion`, in every strategy: `tools`, `response_format`, `prompts`, `fail_on`,
             `reset`, `retry`, `max_steps`, `window` or `token_budget`.
     """
-    _check_settings(
-        settings, max_trials=max_trials, limit=limit, concurrency=concurrency, token_cap=token_cap
-    )
-    _check_combinations(locals())
-    Budget(dollars=dollar_cap)  # Raises for an amount that is not above 0.
-    own = None if memory is None else OwnMemory(memory, pending=pending)
+    _check_settings(settings, max_trials=max_trials, limit=limit, concurrency=concurrency)
+    if evaluator is not None and judge:
+        raise ValueError("Give `evaluator` or `judge`, not both. AllOf(evaluator, Judge(...)) requires both.")
+    if memory is not None and (train is not None or embeddings is not None):
+        raise ValueError("Your `memory` is tried as it is. Leave out `train` and `embeddings`.")
+    if escalate_to is not None and isinstance(actor, Runnable):
+        raise ValueError("With `escalate_to`, give as `actor` a function that makes the actor from a model.")
+    if grader is not None and (isinstance(grader, type) or not callable(grader)):
+        raise TypeError(f"`grader` must be an evaluator, such as ExactMatch(), not {grader!r}.")
+    budget = Budget(dollars=dollar_cap, tokens=token_cap)
+    sandbox = sandbox or Sandbox()
+    is_sandbox_open = sandbox.confinement == "unconfined" or sandbox.network
+    can_act = actor is not None or bool(settings.get("tools")) or is_sandbox_open
+    own = None if memory is None else OwnMemory(memory, pending=pending, can_act=can_act)
     chosen = _choose(strategies, own, has_training=train is not None)
-    learns = own is None and any(strategy.learns for strategy in chosen)
 
-    judging = JudgingOptions(
-        evaluator=evaluator, criteria=judge, language=language, sandbox=sandbox or Sandbox()
-    )
     is_built_by_the_graph = actor is None and (settings.get("tools") or settings.get("response_format"))
-    own_actor = (lambda chat: None) if is_built_by_the_graph else actor
-    loader = Loader(judging=judging, reasoning=reasoning, actor=own_actor, grader=grader)
-    suite = loader.load(tasks, limit)
+    options = TaskOptions(
+        actor=(lambda chat: None) if is_built_by_the_graph else actor,
+        evaluator=evaluator,
+        grader=grader,
+        criteria=judge,
+        language=language,
+        reasoning=reasoning,
+        sandbox=sandbox,
+    )
+    suite = load_suite(tasks, options, limit)
     if train is not None:
-        suite = with_training(suite, train, loader)
+        suite = with_training(suite, train, options)
+    notes = list(suite.notes)
 
     models = Models.open(model, escalate_to, reflector, temperature=temperature, max_tokens=max_tokens)
-    if isinstance(actor, Runnable) or not can_set(models.retry, "temperature"):
-        suite, chosen = _without_temperature(suite, chosen, were_named=strategies is not None)
+    can_run_hotter = can_set(models.retry, "temperature") and not isinstance(actor, Runnable)
+    if STRATEGIES["temperature"] in chosen and not can_run_hotter:
+        if strategies is not None:
+            raise ValueError(f"The strategy `temperature` cannot run: {_NO_TEMPERATURE}. Leave it out.")
+        chosen.remove(STRATEGIES["temperature"])
+        notes.append(f"`temperature` was left out: {_NO_TEMPERATURE}.")
     graphs = GraphFactory(models, suite, max_trials, {**settings, "prices": checked(prices)})
     graphs.check(chosen)
-    _check_toolchains(suite, judging.sandbox)
-    if learns:
+    _check_toolchains(suite, sandbox)
+    if own:
+        notes += own.notes(suite.tasks)
+    elif any(strategy.learns for strategy in chosen):
+        notes.append(_memory_note(suite))
         # A run only warns if its memory fails, so the report would describe runs with no memory.
         (Embedder(embeddings) if embeddings else DEFAULT_EMBEDDER).embed(["A task."])
 
     parts = {"actor": actor, "evaluator": evaluator, "grader": grader, "embeddings": embeddings}
+    parts |= {name: settings.get(name) for name in _PASSED_ON}
     manifest = Manifest(
         title=Path(tasks if isinstance(tasks, str | os.PathLike) else out).resolve().name,
         settings={
@@ -168,35 +189,38 @@ def compare(
             "memory": own.digest() if own else None,
             **suite.settings,
             **{name: fingerprint.of_part(part) for name, part in parts.items()},
-            **{name: fingerprint.of_part(settings.get(name)) for name in _PASSED_ON},
         },
         hidden_grading=any(task.grader for task in suite.tasks),
-        notes=[*suite.notes, *(own.notes(suite.tasks) if own else [_memory_note(suite)] if learns else [])],
+        notes=notes,
         tasks=[task.record() for task in suite.tasks],
         train=[task.record() for task in suite.training],
         rules=own.records() if own else [],
     )
     with claim(Path(out), manifest, models.api_keys()) as folder:
         try:
-            if own:  # The user can resume on this copy after their own memory has changed.
-                own.snapshot.copy(folder.path / MEMORY)
-            new_memory = partial(ChromaMemory, folder.path / MEMORY, embeddings=embeddings)
-            training, scoring = new_memory(), new_memory(frozen=bool(suite.training))
+            budget.add(folder.usage)
+            training, scoring = _memories(chosen, own, folder, embeddings)
             with closing(Checkpoints(folder.path / CHECKPOINTS, models.api_keys())) as checkpoints:
-                Runner(
-                    graphs,
-                    folder,
-                    checkpoints,
-                    concurrency=concurrency,
-                    token_cap=token_cap,
-                    dollar_cap=dollar_cap,
-                    on_progress=on_progress,
-                ).run(
-                    chosen, training=lambda _: training, scoring=own.memory_for if own else lambda _: scoring
-                )
+                runner = Runner(Comparison(graphs, folder, checkpoints, budget), concurrency, on_progress)
+                runner.run(training=training, scoring=scoring)
         finally:
             report = _write_report(folder)
     return report
+
+
+def _memories(
+    strategies: Sequence[Strategy], own: OwnMemory | None, folder: RunFolder, embeddings: Embeddings | None
+) -> tuple[Memories, Memories]:
+    """For the training tasks, and for those that are scored."""
+    path = folder.path / MEMORY
+    learners = [strategy for strategy in strategies if strategy.learns]
+    forgetful: Memories = dict.fromkeys(strategies, WindowMemory())
+    if own:
+        own.snapshot.copy(path)  # The user can resume on this copy after their own memory has changed.
+        return {}, {**forgetful, **{strategy: own.memory_for(strategy) for strategy in learners}}
+    training = ChromaMemory(path, embeddings=embeddings)
+    scoring = ChromaMemory(path, embeddings=embeddings, frozen=bool(folder.manifest.train))
+    return dict.fromkeys(learners, training), {**forgetful, **dict.fromkeys(learners, scoring)}
 
 
 def _choose(
@@ -216,33 +240,12 @@ def _choose(
     return chosen
 
 
-def _check_combinations(given: Mapping[str, Any]) -> None:
-    for one, other, advice in _EXCLUSIVE:
-        if given[one] not in (None, "") and given[other] not in (None, ""):
-            raise ValueError(f"Give `{one}` or `{other}`, not both. {advice}")
-    if given["escalate_to"] is not None and isinstance(given["actor"], Runnable):
-        raise ValueError("With `escalate_to`, give as `actor` a function that makes the actor from a model.")
-
-
 def _check_settings(settings: Mapping[str, Any], **counts: int | None) -> None:
     if unknown := settings.keys() - set(_PASSED_ON):
         raise TypeError(f"compare() takes no {min(unknown)!r}. It passes on only: {', '.join(_PASSED_ON)}.")
     for name, count in counts.items():
         if count is not None and (not isinstance(count, int) or count < 1):
             raise ValueError(f"`{name}` must be a whole number above 0, not {count!r}.")
-
-
-def _without_temperature(
-    suite: Suite, strategies: list[Strategy], *, were_named: bool
-) -> tuple[Suite, list[Strategy]]:
-    """Drop `temperature` from the default strategies with a note, and refuse it among named ones."""
-    if not any(each.raises_temperature for each in strategies):
-        return suite, strategies
-    reason = "the temperature of this model or actor cannot be set"
-    if were_named:
-        raise ValueError(f"The strategy `temperature` cannot run: {reason}. Leave it out.")
-    noted = replace(suite, notes=[*suite.notes, f"`temperature` was left out: {reason}."])
-    return noted, [each for each in strategies if not each.raises_temperature]
 
 
 def _check_toolchains(suite: Suite, sandbox: Sandbox) -> None:
@@ -259,8 +262,8 @@ def _memory_note(suite: Suite) -> str:
 
 def _write_report(folder: RunFolder) -> Report:
     report = report_of(folder)
-    write_atomically(folder.path / REPORT_JSON, report.model_dump_json(indent=2))
-    write_atomically(folder.path / REPORT_PAGE, page(report))
+    replace_file(folder.path / REPORT_JSON, [report.model_dump_json(indent=2), "\n"])
+    replace_file(folder.path / REPORT_PAGE, [page(report)])
     if all(run.stop_reason for task in report.tasks for run in task.runs.values()):
         (folder.path / CHECKPOINTS).unlink(missing_ok=True)
     return report

@@ -1,15 +1,15 @@
 """The ways of trying a task that `compare` measures. Each is a setting of the one graph."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 Critic = Literal["ours", "paper", "none"]
 
 NO_PENDING = "no-pending"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Strategy:
     name: str
     label: str
@@ -19,7 +19,6 @@ class Strategy:
     raises_temperature: bool = False
     sees_last_attempt: bool = False
     reflects: bool = False
-    uses_papers_window: bool = False
     learns: bool = False
     """Whether it has long-term memory."""
     pick: Literal["best", "last"] = "best"
@@ -28,77 +27,45 @@ class Strategy:
     """How code is judged inside the loop: by ranked evidence, by every written test, or not at all."""
 
 
+_PAPER = Strategy(
+    name="paper",
+    label="the paper's Reflexion",
+    summary="Also reflects, with a window of lessons.",
+    sees_last_attempt=True,
+    reflects=True,
+    pick="last",
+    critic="paper",
+)
+_OURS = Strategy(
+    name="reflexion",
+    label="Reflexion with long-term memory",
+    summary="Also reflects, keeps lessons in Chroma, and stops on a stall.",
+    sees_last_attempt=True,
+    reflects=True,
+    learns=True,
+    patience=2,
+)
+
+
+def _without(part: str, whole: Strategy, name: str, **changes: Any) -> Strategy:
+    """An ablation."""
+    label = f"{whole.label.removesuffix(' with long-term memory')} without {part}"
+    return replace(whole, name=name, label=label, summary=f"As {whole.name}, without {part}.", **changes)
+
+
 STRATEGIES = {
     strategy.name: strategy
     for strategy in (
-        Strategy(name="single", label="a single try", summary="One attempt.", retries=False),
-        Strategy(name="retry", label="plain retry", summary="The same prompt again. Best attempt."),
-        Strategy(
-            name="temperature",
-            label="retry at rising temperature",
-            summary="The same prompt again, at a higher temperature each time. Best attempt.",
-            raises_temperature=True,
-        ),
-        Strategy(
-            name="feedback",
-            label="retry with feedback",
-            summary="Sees the last attempt and its feedback. Best attempt.",
-            sees_last_attempt=True,
-        ),
-        Strategy(
-            name="paper",
-            label="the paper's Reflexion",
-            summary="Also reflects, with a window of lessons. Last attempt.",
-            sees_last_attempt=True,
-            reflects=True,
-            uses_papers_window=True,
-            pick="last",
-            critic="paper",
-        ),
-        Strategy(
-            name="reflexion",
-            label="Reflexion with long-term memory",
-            summary="Also reflects, keeps lessons in Chroma, and stops on a stall. Best attempt.",
-            sees_last_attempt=True,
-            reflects=True,
-            learns=True,
-            patience=2,
-        ),
-        Strategy(
-            name="no-tests",
-            label="the paper's Reflexion without tests",
-            summary="Reflects and rewrites until the last trial, with nothing run. Last attempt.",
-            sees_last_attempt=True,
-            reflects=True,
-            uses_papers_window=True,
-            pick="last",
-            critic="none",
-        ),
-        Strategy(
-            name="no-reflection",
-            label="the paper's loop without reflection",
-            summary="Sees the last attempt and its feedback. Last attempt.",
-            sees_last_attempt=True,
-            pick="last",
-            critic="paper",
-        ),
-        Strategy(
-            name=NO_PENDING,
-            label="Reflexion without your pending rules",
-            summary="Reflects and stops on a stall, with only your rules that are in use. Best attempt.",
-            sees_last_attempt=True,
-            reflects=True,
-            learns=True,
-            patience=2,
-        ),
-        Strategy(
-            name="no-memory",
-            label="Reflexion without long-term memory",
-            summary="Reflects and stops on a stall, with no rules from other tasks. Best attempt.",
-            sees_last_attempt=True,
-            reflects=True,
-            patience=2,
-        ),
+        Strategy("single", "a single try", "One attempt.", retries=False),
+        Strategy("retry", "plain retry", "The same prompt again."),
+        Strategy("temperature", "retry at rising temperature", "Hotter each time.", raises_temperature=True),
+        Strategy("feedback", "retry with feedback", "Also sees what failed.", sees_last_attempt=True),
+        _PAPER,
+        _OURS,
+        _without("tests", _PAPER, "no-tests", critic="none"),
+        _without("reflection", _PAPER, "no-reflection", reflects=False),
+        _without("your pending rules", _OURS, NO_PENDING),
+        _without("long-term memory", _OURS, "no-memory", learns=False),
     )
 }
 BASELINE = "retry"
@@ -108,11 +75,11 @@ DEFAULT_STRATEGIES = ("single", "retry", "temperature", "feedback", "paper", "re
 def strategies_named(names: str | Sequence[str]) -> list[Strategy]:
     """The strategies in a list or a comma-separated string, in the table's order."""
     wanted = {name.strip() for name in (names.split(",") if isinstance(names, str) else names)} - {""}
-    if not wanted or wanted - set(STRATEGIES):
-        wrong = (
-            f"There is no strategy {min(wanted - set(STRATEGIES))!r}" if wanted else "No strategy is named"
-        )
-        raise ValueError(f"{wrong}. Choose from: {', '.join(STRATEGIES)}.")
+    choices = f"Choose from: {', '.join(STRATEGIES)}."
+    if not wanted:
+        raise ValueError(f"No strategy is named. {choices}")
+    if unknown := wanted - set(STRATEGIES):
+        raise ValueError(f"There is no strategy {min(unknown)!r}. {choices}")
     return [strategy for name, strategy in STRATEGIES.items() if name in wanted]
 
 

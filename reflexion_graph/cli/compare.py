@@ -65,7 +65,11 @@ def _share_or_path(ctx: click.Context, param: click.Parameter, value: str | None
 )
 @options.optional_memory_option
 @options.namespace_option
-@click.option("--no-pending", is_flag=True, help="Leave out the rules that wait for review.")
+@click.option(
+    "--pending/--no-pending",
+    default=None,
+    help="Also try the rules that wait for review.  [default: unless --unconfined]",
+)
 @options.max_dollars_option
 @options.price_option
 @options.token_cap_option
@@ -85,7 +89,6 @@ def compare(
     out: Path | None,
     memory: str | None,
     namespace: str | None,
-    no_pending: bool,
     max_dollars: float | None,
     unconfined: bool,
     as_json: bool,
@@ -101,8 +104,8 @@ def compare(
     All is kept in the run folder as it happens, and the same command resumes. Exit status: 0 finished,
     1 stopped at the cap, 2 could not run, 130 interrupted.
     """
-    if memory is None and (namespace is not None or no_pending):
-        raise click.UsageError("--namespace and --no-pending need --memory.")
+    if memory is None and (namespace is not None or settings["pending"] is not None):
+        raise click.UsageError("--namespace, --pending and --no-pending need --memory.")
 
     from reflexion_graph import bench
     from reflexion_graph.bench.folder.run_folder import REPORT_JSON, REPORT_PAGE
@@ -112,7 +115,7 @@ def compare(
     sandbox = Sandbox(confinement="unconfined" if unconfined else "auto")
     out = out or Path("reflexion-runs", tasks.resolve().name.removesuffix(".gz")).with_suffix("")
     own = None if memory is None else options.open_memory(memory, namespace)
-    settings |= {"memory": own, "pending": not no_pending, "dollar_cap": max_dollars}
+    settings |= {"memory": own, "dollar_cap": max_dollars}
     with _progress_shown(out) as show:
         report = bench.compare(model, tasks, out=out, sandbox=sandbox, on_progress=show, **settings)
     if as_json:

@@ -134,11 +134,13 @@ class RunRecord(BaseModel):
                 self._merge(event["trial"]).costs[event["type"]] = cost
                 self.error = None
             case "recall":
-                self.recalled, self.recalled_ids = list(event["lessons"]), list(event.get("ids", ()))
+                self.recalled = list(event["lessons"])
+                self.recalled_ids = list(event.get("ids", ()))
             case "result":
                 for number, right in event["grades"].items():
                     self.trials[int(number) - 1].right = right
-                self.returned, self.stop_reason = event["returned"], event["stop_reason"]
+                self.returned = event["returned"]
+                self.stop_reason = event["stop_reason"]
                 self.error = event["error"]
             case "error":
                 self.error = event["error"]

@@ -11,8 +11,11 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from reflexion_graph.bench.folder.records import FORMAT, Manifest, RunRecord, add_dollars
+from reflexion_graph.core.text import encodable
+from reflexion_graph.core.usage import Usage, tokens_of
 from reflexion_graph.memory import ChromaMemory
 from reflexion_graph.models import redact
+from reflexion_graph.runtime.files import replace_file
 
 MANIFEST, EVENTS, CHECKPOINTS, MEMORY = "run.json", "events.jsonl", "checkpoints.sqlite", "memory"
 REPORT_JSON, REPORT_PAGE = "report.json", "report.html"
@@ -28,6 +31,7 @@ class RunFolder:
         self.spent = 0
         """The tokens really paid for, in which a shared attempt counts once."""
         self.dollars_spent: float | None = 0
+        """`None` if a price is unknown."""
         self._runs: dict[tuple[str, str], RunRecord] = {}
         self._appending = threading.Lock()
         self._length = 0
@@ -38,6 +42,14 @@ class RunFolder:
         """Whether it holds no attempt, and nothing that was paid for."""
         with self._appending:
             return not self.spent and not any(run.trials for run in self._runs.values())
+
+    @property
+    def usage(self) -> Usage:
+        """What has been spent, to count against a budget. The log does not say which model spent it."""
+        tokens = tokens_of({"total_tokens": self.spent})
+        tokens["cost"] = self.dollars_spent
+        by_model = {f"a call that is logged in {self.path}": tokens} if self.spent else {}
+        return {**tokens, "by_model": by_model, "by_role": {}}
 
     def run(self, task_id: str, strategy: str) -> RunRecord:
         return self._runs.get((redacted(task_id, self._keys), strategy)) or RunRecord()
@@ -95,19 +107,12 @@ def redacted(value: Any, keys: Sequence[str] = ()) -> Any:
     """JSON with no API key in its text, and no lone surrogate, which no UTF-8 file can hold."""
     match value:
         case str():
-            return redact(value, *keys).encode(errors="replace").decode()
+            return encodable(redact(value, *keys))
         case Mapping():
             return {name: redacted(each, keys) for name, each in value.items()}
         case list():
             return [redacted(each, keys) for each in value]
     return value
-
-
-def write_atomically(path: Path, text: str) -> None:
-    """Replace a file so that a crash leaves the old one or the new one."""
-    draft = path.with_name(path.name + ".part")
-    draft.write_text(text + "\n", encoding="utf-8")
-    draft.replace(path)
 
 
 def _read_manifest(path: Path) -> Manifest:
@@ -152,5 +157,5 @@ def _started(path: Path, manifest: Manifest, keys: Sequence[str]) -> RunFolder:
         stale_memory = ChromaMemory(path / MEMORY)
         for namespace in stale_memory.namespaces():
             stale_memory.forget_namespace(namespace)
-    write_atomically(path / MANIFEST, manifest.model_dump_json(indent=2))
+    replace_file(path / MANIFEST, [manifest.model_dump_json(indent=2), "\n"])
     return RunFolder(path, keys)

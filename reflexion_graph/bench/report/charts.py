@@ -3,36 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from reflexion_graph.bench.report.summary import StrategyReport
 from reflexion_graph.bench.strategies import STRATEGIES
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 48, 505, 12, 280
 _MOST_STEPS = 6
-
-
-class Marker(NamedTuple):
-    symbol: str
-    """For the legend."""
-    path: str
-    """The same shape as an SVG path, relative to its centre."""
-
-
 # A shape as well as a colour, so that the lines can be told apart in grey.
-_SHAPES = (
-    Marker("■", "m-4-4h8v8h-8z"),
-    Marker("●", "m-4 0a4 4 0 0 0 8 0a4 4 0 0 0-8 0z"),
-    Marker("▲", "m0-5l5 9h-10z"),
-    Marker("▼", "m0 5l5-9h-10z"),
-    Marker("◆", "m0-5.5l5.5 5.5-5.5 5.5-5.5-5.5z"),
-    Marker("★", "m0-7l1.7 4.7 5 .1-4 3.1 1.4 4.8-4.1-2.8-4.1 2.8 1.4-4.8-4-3.1 5-.1z"),
-    Marker("◀", "m-5 0l9-5v10z"),
-    Marker("▶", "m5 0l-9-5v10z"),
-    Marker("✖", "m0-2.5l3-3 2.5 2.5-3 3 3 3-2.5 2.5-3-3-3 3-2.5-2.5 3-3-3-3 2.5-2.5z"),
-    Marker("✚", "m-2-5h4v3h3v4h-3v3h-4v-3h-3v-4h3z"),
-)
-MARKERS = dict(zip(STRATEGIES, _SHAPES, strict=True))
+MARKERS = dict(zip(STRATEGIES, "■●▲▼◆★◀▶✖✚", strict=True))
 
 
 @dataclass(frozen=True)
@@ -51,7 +29,6 @@ class Axis:
 @dataclass(frozen=True)
 class Line:
     strategy: StrategyReport
-    marker: Marker
     positions: Sequence[float]
     """Along the x axis, one for each of the strategy's `by_trial`."""
 
@@ -69,7 +46,7 @@ def success_by_trial(strategies: Sequence[StrategyReport]) -> Chart:
     # Side by side, since the strategies start from one shared point.
     shifts = [(place - (len(strategies) - 1) / 2) * 0.05 for place in range(len(strategies))]
     lines = [
-        Line(each, MARKERS[each.name], [point.trials + shift for point in each.by_trial])
+        Line(each, [point.trials + shift for point in each.by_trial])
         for each, shift in zip(strategies, shifts, strict=True)
     ]
     ticks = [tick for tick in _ticks(1, trials) if 1 <= tick <= trials]
@@ -77,10 +54,7 @@ def success_by_trial(strategies: Sequence[StrategyReport]) -> Chart:
 
 
 def success_by_tokens(strategies: Sequence[StrategyReport]) -> Chart:
-    lines = [
-        Line(each, MARKERS[each.name], [point.tokens_per_task for point in each.by_trial])
-        for each in strategies
-    ]
+    lines = [Line(each, [point.tokens_per_task for point in each.by_trial]) for each in strategies]
     ticks = _ticks(0, max(1, *(max(line.positions) for line in lines)))
     return Chart("Tokens per task", Axis(0, ticks[-1], ticks, _LEFT, _RIGHT), _y_axis(strategies), lines)
 

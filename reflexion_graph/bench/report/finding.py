@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Literal
 
 from reflexion_graph.bench.folder.records import RunRecord
@@ -46,30 +47,14 @@ def finding(side: StrategyRuns, baseline: StrategyRuns) -> Finding:
     return Finding(**dict(difference), conclusion=conclusion, token_ratio=ratio, sentence=sentence + ".")
 
 
-def transfer_finding(taught: StrategyRuns, untaught: StrategyRuns) -> Finding:
-    side = replace(taught, label="a first attempt after training")
-    return _first_attempts(side, replace(untaught, label="one without training"), "a learned rule")
-
-
-def memory_finding(with_rules: StrategyRuns, without: StrategyRuns) -> Finding:
-    side = replace(with_rules, label="a first attempt with your rules")
-    return _first_attempts(side, replace(without, label="one with no memory"), "a rule")
-
-
-def pending_finding(with_pending: StrategyRuns, without: StrategyRuns) -> Finding:
-    side = replace(with_pending, label="a first attempt with the pending rules", max_trials=1)
-    baseline = replace(without, label="one with only the rules in use", max_trials=1)
+def first_attempts(side: StrategyRuns, label: str, baseline: StrategyRuns, baseline_label: str) -> Finding:
+    """First attempts differ only in the rules that were shown."""
+    side = replace(side, label=f"a first attempt {label}", max_trials=1)
+    baseline = replace(baseline, label=f"one {baseline_label}", max_trials=1)
     difference, conclusion = _weigh(side, baseline)
-    sentence = f"{_claim(side, baseline, difference, conclusion)}."
-    return Finding(**dict(difference), conclusion=conclusion, token_ratio=None, sentence=sentence)
-
-
-def _first_attempts(side: StrategyRuns, baseline: StrategyRuns, a_rule: str) -> Finding:
-    """Compare first attempts, which differ only in the rules that were recalled."""
-    side, baseline = replace(side, max_trials=1), replace(baseline, max_trials=1)
-    difference, conclusion = _weigh(side, baseline)
-    reached = sum(bool(run.recalled) for run in side.runs)
-    sentence = f"{_claim(side, baseline, difference, conclusion)}; {a_rule} reached {reached} of them."
+    pairs = zip(side.runs, baseline.runs, strict=True)
+    reached = sum(bool(set(ours.recalled) - set(theirs.recalled)) for ours, theirs in pairs)
+    sentence = f"{_claim(side, baseline, difference, conclusion)}; a rule reached {reached} of them."
     return Finding(**dict(difference), conclusion=conclusion, token_ratio=None, sentence=sentence)
 
 
@@ -92,13 +77,9 @@ def _weigh(side: StrategyRuns, baseline: StrategyRuns) -> tuple[Difference, Conc
     ours, theirs = side.solved(), baseline.solved()
     difference = paired_difference(ours, theirs)
     conclusion = _conclusion(difference)
-    clean = [
-        i
-        for i, pair in enumerate(zip(side.runs, baseline.runs, strict=True))
-        if not any(run.error for run in pair)
-    ]
-    without_errors = _conclusion(paired_difference([ours[i] for i in clean], [theirs[i] for i in clean]))
-    mostly_errors = conclusion == "too_few_tasks" and len(clean) < len(ours) / 2
+    is_clean = [not (one.error or other.error) for one, other in zip(side.runs, baseline.runs, strict=True)]
+    without_errors = _conclusion(paired_difference(compress(ours, is_clean), compress(theirs, is_clean)))
+    mostly_errors = conclusion == "too_few_tasks" and sum(is_clean) < len(ours) / 2
     if mostly_errors or conclusion not in ("too_few_tasks", without_errors):
         return difference, "errors"
     return difference, conclusion
@@ -143,5 +124,5 @@ def _at_equal_cost(side: StrategyRuns, baseline: StrategyRuns) -> str:
         return ", so this does not show a gain at equal cost"
     difference, conclusion = _weigh(replace(side, max_trials=affordable[-1]), baseline)
     outcome = {"better": "it is still ahead", "worse": "it falls behind"}.get(conclusion, "no gain is shown")
-    trials = f"{affordable[-1]} trial{'s' * (affordable[-1] > 1)}"
+    trials = "1 trial" if affordable[-1] == 1 else f"{affordable[-1]} trials"
     return f", and when cut to {trials} to cost no more, {outcome} ({in_points(difference)})"

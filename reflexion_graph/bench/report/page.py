@@ -18,15 +18,7 @@ MAX_TEXT = 8_000
 
 
 def page(report: Report) -> str:
-    return _template().render(
-        report=report,
-        markers=charts.MARKERS,
-        by_trial=charts.success_by_trial(report.strategies) if report.total else None,
-        by_tokens=charts.success_by_tokens(report.strategies)
-        if report.total and report.tokens_spent
-        else None,
-        changes=changes,
-    )
+    return _template().render(report=report, charts=charts, markers=charts.MARKERS, changes=changes)
 
 
 @cache
@@ -57,9 +49,8 @@ def changes(before: str, after: str) -> list[tuple[str, str]]:
     """Each line of two answers, with whether it was `kept`, `removed` or `added`."""
     old, new = (shorten(answer, MAX_TEXT).splitlines() for answer in (before, after))
     lines = []
-    for change, old_start, old_end, new_start, new_end in difflib.SequenceMatcher(
-        None, old, new
-    ).get_opcodes():
+    matcher = difflib.SequenceMatcher(None, old, new)
+    for change, old_start, old_end, new_start, new_end in matcher.get_opcodes():
         if change != "equal":
             lines += [("removed", line) for line in old[old_start:old_end]]
         lines += [("kept" if change == "equal" else "added", line) for line in new[new_start:new_end]]

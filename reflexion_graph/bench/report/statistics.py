@@ -1,7 +1,7 @@
 """Intervals and tests for tasks that are each solved or not. Every interval is a 95% one."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import NormalDist
 
 from pydantic import BaseModel
@@ -47,7 +47,7 @@ def rate(solved: Sequence[bool]) -> Rate:
     return Rate(solved=count, rate=count / total, low=low, high=high)
 
 
-def paired_difference(first: Sequence[bool], second: Sequence[bool]) -> Difference:
+def paired_difference(first: Iterable[bool], second: Iterable[bool]) -> Difference:
     """The difference, with Bonett and Price's (2012) interval.
 
     It adds one win and one loss, so it keeps some width when the two agree on every task. A bootstrap or a

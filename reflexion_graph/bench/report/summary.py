@@ -9,30 +9,14 @@ from pydantic import BaseModel
 
 from reflexion_graph.bench.folder.records import FORMAT, Cost, Manifest, RunRecord, TaskRecord
 from reflexion_graph.bench.folder.run_folder import RunFolder
-from reflexion_graph.bench.report.finding import (
-    Finding,
-    StrategyRuns,
-    finding,
-    memory_finding,
-    pending_finding,
-    transfer_finding,
-)
+from reflexion_graph.bench.report.finding import Finding, StrategyRuns, finding, first_attempts
 from reflexion_graph.bench.report.rules import RuleReport, rule_reports
 from reflexion_graph.bench.report.statistics import Rate, rate
 from reflexion_graph.bench.strategies import BASELINE, NO_PENDING, STRATEGIES
 
 # The headline is about the first of these that ran, whatever the results: picking the winner afterwards
 # would find one by chance.
-_HEADLINE_ORDER = (
-    "reflexion",
-    "paper",
-    "no-memory",
-    "feedback",
-    "no-reflection",
-    "no-tests",
-    "temperature",
-    "single",
-)
+_HEADLINE_ORDER = ("reflexion", "paper", "no-memory", "feedback", "no-reflection", "no-tests", "temperature")
 
 
 class Point(Rate):
@@ -122,9 +106,12 @@ def report_of(folder: RunFolder) -> Report:
     in_use = sides.get(NO_PENDING)
     rules = []
     if tasks and taught and untaught:
-        transfer = transfer_finding(taught, untaught) if manifest.train else None
-        memory = memory_finding(taught, untaught) if manifest.rules else None
-        pending = pending_finding(taught, in_use) if in_use else None
+        if manifest.train:
+            transfer = first_attempts(taught, "after training", untaught, "without training")
+        if manifest.rules:
+            memory = first_attempts(taught, "with your rules", untaught, "with no memory")
+        if in_use:
+            pending = first_attempts(taught, "with the pending rules", in_use, "with only the rules in use")
         rules = rule_reports(
             manifest.rules,
             [task.id for task in tasks],
@@ -153,6 +140,7 @@ def report_of(folder: RunFolder) -> Report:
 
 def _summarise(name: str, sides: dict[str, StrategyRuns], manifest: Manifest) -> StrategyReport:
     side, strategy = sides[name], STRATEGIES[name]
+    retried = sum(len(run.trials) > 1 for run in side.runs)
     cost = sum((run.cost() for run in side.runs), Cost())
     answers = [run.answer(side.max_trials) for run in side.runs]
     rulings = [(answer.passed, answer.right) for answer in answers if answer and answer.passed is not None]
@@ -163,7 +151,7 @@ def _summarise(name: str, sides: dict[str, StrategyRuns], manifest: Manifest) ->
         **dict(rate(side.solved())),
         name=name,
         label=strategy.label,
-        summary=strategy.summary,
+        summary=f"{strategy.summary} It returns the {strategy.pick} attempt.",
         errors=sum(run.error is not None for run in side.runs),
         tokens=cost.total,
         input_tokens=cost.input_tokens,
@@ -171,9 +159,7 @@ def _summarise(name: str, sides: dict[str, StrategyRuns], manifest: Manifest) ->
         tokens_per_task=cost.total / count,
         training_tokens=side.training_tokens,
         dollars=cost.dollars,
-        escalated=sum(len(run.trials) > 1 for run in side.runs)
-        if manifest.settings.get("escalate_to")
-        else None,
+        escalated=retried if manifest.settings.get("escalate_to") else None,
         false_passes=rulings.count((True, False)) if checked else None,
         false_fails=rulings.count((False, True)) if checked else None,
         by_trial=[
@@ -190,7 +176,7 @@ def _headline(strategies: Sequence[StrategyReport], total: int) -> str:
     if not total:
         return "No task has been through every strategy yet, so there is nothing to compare."
     findings = {each.name: each.against_retry for each in strategies if each.against_retry}
-    for name in _HEADLINE_ORDER:
+    for name in (*_HEADLINE_ORDER, *findings):
         if name in findings:
             return findings[name].sentence
     return f"Nothing was compared with plain retry: run `{BASELINE}` together with another strategy."

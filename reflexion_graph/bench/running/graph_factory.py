@@ -49,13 +49,14 @@ class GraphFactory:
         chat = self.models.first if trial == 1 else self._retry_model(strategy, trial)
         critic = self.critic(task, strategy)
         evaluator = task.evaluator(self.models.first, critic)
-        window = {"window": self.suite.papers_window} if strategy.uses_papers_window else {}
+        # The paper's strategies keep its window of lessons.
+        window = {"window": self.suite.papers_window} if strategy.critic != "ours" else {}
         settings: dict[str, Any] = {**window, **self.settings}
         return create_reflexion(
             chat,
             actor=task.actor(chat),
-            evaluator=_unchecked(evaluator) if critic == "none" else evaluator,
-            memory=memory if strategy.learns else WindowMemory(),
+            evaluator=_Unchecked(evaluator) if critic == "none" else evaluator,
+            memory=memory,
             reflector=self.models.reflector,
             max_trials=self.max_trials if strategy.retries else 1,
             patience=strategy.patience,
@@ -79,15 +80,12 @@ class GraphFactory:
 
 
 class _Unchecked:
+    """Passes nothing and runs nothing, yet reads code as the evaluator that it replaces does."""
+
+    def __init__(self, replaced: Evaluator) -> None:
+        if isinstance(replaced, ReadsCode):
+            self.language = replaced.language
+            self.extract = replaced.extract
+
     def __call__(self, attempt: Attempt) -> Verdict:
         return Verdict(False, feedback="Nothing checked this answer, so it may be wrong.", evidence=UNCHECKED)
-
-
-class _UncheckedCode(_Unchecked):
-    def __init__(self, reader: ReadsCode) -> None:
-        self.language, self.extract = reader.language, reader.extract
-
-
-def _unchecked(evaluator: Evaluator) -> Evaluator:
-    """An evaluator that passes nothing and runs nothing, yet reads code as `evaluator` does."""
-    return _UncheckedCode(evaluator) if isinstance(evaluator, ReadsCode) else _Unchecked()

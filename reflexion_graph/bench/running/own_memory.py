@@ -1,5 +1,6 @@
 """Trying the user's own memory. It is only ever read."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -9,27 +10,38 @@ from reflexion_graph.bench.strategies import NO_PENDING, Strategy
 from reflexion_graph.bench.tasks.suite import Task
 from reflexion_graph.memory import Lesson, Memory, Outcome, Playbook
 
+logger = logging.getLogger(__name__)
+
+_LEFT_OUT = (
+    "Pending rules were left out: strangers may have written them, and the actor can affect the world. "
+    "If its tools are stand-ins, give `pending=True` (--pending)."
+)
+
 
 class OwnMemory:
-    def __init__(self, memory: Playbook, *, pending: bool) -> None:
+    def __init__(self, memory: Playbook, *, pending: bool | None, can_act: bool) -> None:
         if not isinstance(memory, Playbook):
             raise TypeError(
                 f"`memory` must be a ChromaMemory or a StoreMemory, which can be copied, not {memory!r:.100}."
             )
         self.snapshot = memory.copy(frozen=True)
+        waiting = self.snapshot.rules(state="pending")
+        self._cautions = [_LEFT_OUT] if waiting and can_act and pending is None else []
+        pending = not can_act if pending is None else pending
         self._tried = self.snapshot.copy(pending=pending, frozen=True)
-        self._rules = self.snapshot.rules() + (self.snapshot.rules(state="pending") if pending else [])
+        self._rules = self.snapshot.rules() + (waiting if pending else [])
         if not self._rules:
-            is_pending = self.snapshot.rules(state="pending")
-            hint = "Its rules are all pending." if is_pending else "Check its path and its namespace."
-            raise ValueError(f"The memory has no rules to try. {hint}")
+            hint = "Its rules are all pending." if waiting else "Check its path and its namespace."
+            raise ValueError(" ".join(["The memory has no rules to try.", hint, *self._cautions]))
+        for caution in self._cautions:
+            logger.warning(caution)
         # A run only warns if its memory fails, so a broken embedder must raise here.
         self._tried.explain("A task.")
 
     def default_strategies(self) -> list[str]:
         """Rules are often shown together, so only a run without the pending ones shows what they add."""
         has_both = len({rule.state for rule in self._rules}) > 1
-        return ["reflexion", *[NO_PENDING] * has_both, "no-memory"]
+        return ["reflexion", NO_PENDING, "no-memory"] if has_both else ["reflexion", "no-memory"]
 
     def memory_for(self, strategy: Strategy) -> Memory:
         return _RulesOnly(self.snapshot if strategy.name == NO_PENDING else self._tried)
@@ -54,7 +66,7 @@ class OwnMemory:
             notes.append(
                 f"Rules that were learned on these same tasks: {seen}. They may do less well on new tasks."
             )
-        return notes
+        return notes + self._cautions
 
 
 @dataclass(frozen=True)

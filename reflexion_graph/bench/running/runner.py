@@ -2,9 +2,7 @@
 
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import copy_context
 from dataclasses import dataclass
 
@@ -15,18 +13,16 @@ from langchain_core.exceptions import (
     ModelPermissionDeniedError,
 )
 
-from reflexion_graph.bench.folder.checkpoints import Checkpoints
 from reflexion_graph.bench.folder.records import RunRecord
-from reflexion_graph.bench.folder.run_folder import RunFolder
-from reflexion_graph.bench.running.graph_factory import GraphFactory
-from reflexion_graph.bench.running.stepper import Stepper
+from reflexion_graph.bench.running.stepper import Comparison, Stepper
 from reflexion_graph.bench.strategies import Strategy
 from reflexion_graph.bench.tasks.suite import Task
 from reflexion_graph.core.usage import UnknownCostError
 from reflexion_graph.memory import Memory
 from reflexion_graph.models.errors import NoQuotaError
 
-MemoryFor = Callable[[Strategy], Memory]
+Memories = Mapping[Strategy, Memory]
+"""The strategies to run, each with its memory."""
 
 GRACE = 3.0
 """The seconds that steps under way get to finish after Ctrl-C."""
@@ -48,49 +44,42 @@ class Runner:
     """A worker takes a task through every strategy, so a comparison that stops early has whole pairs."""
 
     def __init__(
-        self,
-        graphs: GraphFactory,
-        folder: RunFolder,
-        checkpoints: Checkpoints,
-        *,
-        concurrency: int,
-        token_cap: int | None,
-        dollar_cap: float | None,
-        on_progress: Callable[[Progress], object] | None,
+        self, comparison: Comparison, concurrency: int, on_progress: Callable[[Progress], object] | None
     ) -> None:
-        self._graphs, self._folder, self._checkpoints = graphs, folder, checkpoints
-        self._concurrency, self._on_progress = concurrency, on_progress
-        self._token_cap, self._dollar_cap = token_cap, dollar_cap
+        self._comparison = comparison
+        self._folder = comparison.folder
+        self._concurrency = concurrency
+        self._on_progress = on_progress
+        self._spent_before = self._folder.spent
         self._stopping = threading.Event()
         self._failure: BaseException | None = None
         self._counting = threading.Lock()
         self._runs = self._done = self._errors = 0
-        self._spent_before = folder.spent
 
-    def run(self, strategies: Sequence[Strategy], *, training: MemoryFor, scoring: MemoryFor) -> None:
+    def run(self, *, training: Memories, scoring: Memories) -> None:
         """Learn from any training tasks, then score the others."""
-        suite, learners = self._graphs.suite, [each for each in strategies if each.learns]
+        suite = self._comparison.graphs.suite
         # Once scoring has begun, not even a training run that met an error may change the memory.
-        has_scored = any(run.trials for run in self._runs_of(suite.tasks, learners))
+        has_scored = any(run.trials for run in self._runs_of(suite.tasks, training))
         training_tasks = [] if has_scored else suite.training
-        runs = [*self._runs_of(training_tasks, learners), *self._runs_of(suite.tasks, strategies)]
-        ended = [run for run in runs if run.stop_reason]
+        runs = [*self._runs_of(training_tasks, training), *self._runs_of(suite.tasks, scoring)]
         self._runs = len(runs)
-        self._count(len(ended), sum(bool(run.error) for run in ended))
-        self._run_all(training_tasks, learners, training)
-        self._run_all(suite.tasks, strategies, scoring)
+        self._count(ended=[run for run in runs if run.stop_reason])
+        self._run_all(training_tasks, training)
+        self._run_all(suite.tasks, scoring)
 
-    def _runs_of(self, tasks: Sequence[Task], strategies: Sequence[Strategy]) -> list[RunRecord]:
-        return [self._folder.run(task.id, strategy.name) for task in tasks for strategy in strategies]
+    def _runs_of(self, tasks: Sequence[Task], memories: Memories) -> list[RunRecord]:
+        return [self._folder.run(task.id, strategy.name) for task in tasks for strategy in memories]
 
-    def _run_all(self, tasks: Sequence[Task], strategies: Sequence[Strategy], memory_for: MemoryFor) -> None:
-        waiting = deque(task for task in tasks if self._unfinished(task, strategies))
+    def _unfinished(self, task: Task, memories: Memories) -> list[Strategy]:
+        return [each for each in memories if not self._folder.run(task.id, each.name).stop_reason]
+
+    def _run_all(self, tasks: Sequence[Task], memories: Memories) -> None:
+        waiting = iter([task for task in tasks if self._unfinished(task, memories)])
         # Daemons, so that a model call that hangs cannot hold up the exit after Ctrl-C.
         workers = [
-            threading.Thread(
-                target=copy_context().run, args=(self._work, waiting, strategies, memory_for), daemon=True
-            )
-            for _ in range(min(self._concurrency, len(waiting)))
+            threading.Thread(target=copy_context().run, args=(self._work, waiting, memories), daemon=True)
+            for _ in range(min(self._concurrency, len(tasks)))
         ]
         try:
             for worker in workers:
@@ -108,60 +97,39 @@ class Runner:
             raise self._failure
 
     def _must_stop(self) -> bool:
-        if self._stopping.is_set() or (self._token_cap is not None and self._folder.spent >= self._token_cap):
-            return True
-        if self._dollar_cap is None:
-            return False
-        if (dollars := self._folder.dollars_spent) is None:
-            raise UnknownCostError(
-                "The price of a call in this run folder is unknown, so a cap in dollars cannot be kept. "
-                "Set a cap in tokens, or give `prices` (--price) and use another folder (--out)."
-            )
-        return dollars >= self._dollar_cap
+        return self._stopping.is_set() or self._comparison.budget.is_spent()
 
-    def _unfinished(self, task: Task, strategies: Sequence[Strategy]) -> list[Strategy]:
-        return [each for each in strategies if not self._folder.run(task.id, each.name).stop_reason]
-
-    def _work(self, waiting: deque[Task], strategies: Sequence[Strategy], memory_for: MemoryFor) -> None:
+    def _work(self, waiting: Iterator[Task], memories: Memories) -> None:
         try:
-            while not self._must_stop() and (task := _next(waiting)):
+            for task in waiting:
                 grades: dict[str, bool] = {}
-                for strategy in self._unfinished(task, strategies):
-                    self._take(task, strategy, memory_for(strategy), grades)
-                if not self._unfinished(task, strategies):
-                    self._checkpoints.forget_shared(task.id)
+                for strategy in self._unfinished(task, memories):
+                    if self._must_stop():
+                        return
+                    self._take(Stepper(self._comparison, task, strategy, memories[strategy], grades))
+                if not self._unfinished(task, memories):
+                    self._comparison.checkpoints.forget_shared(task.id)
         except BaseException as failure:
             self._failure = self._failure or failure
             self._stopping.set()
 
-    def _take(self, task: Task, strategy: Strategy, memory: Memory, grades: dict[str, bool]) -> None:
-        if self._must_stop():
-            return
-        stepper = Stepper(
-            task,
-            strategy,
-            graphs=self._graphs,
-            memory=memory,
-            folder=self._folder,
-            checkpoints=self._checkpoints,
-            grades=grades,
-        )
+    def _take(self, stepper: Stepper) -> None:
         try:
             while stepper.catch_up():
                 if self._must_stop():
                     return
                 stepper.step()
-                self._count(0, 0)
+                self._count(ended=[])
             stepper.finish()
         except Exception as error:
             if self._stopping.is_set() or self._would_fail_every_task(error):
                 raise
             stepper.fail(error)
-        run = self._folder.run(task.id, strategy.name)
-        self._count(1, bool(run.error))
+        run, budget = stepper.record, self._comparison.budget
+        self._count(ended=[run])
         has_answered = run.stop_reason and run.trials[0].answer
-        if (self._token_cap or self._dollar_cap) and has_answered and not self._folder.spent:
-            raise ValueError("The model reports no token usage, so the cap cannot be kept. Run without one.")
+        if (budget.tokens or budget.dollars) and has_answered and not self._folder.spent:
+            raise UnknownCostError("The actor reports no token usage, so the cap cannot be kept.")
 
     def _would_fail_every_task(self, error: Exception) -> bool:
         match error:
@@ -173,16 +141,10 @@ class Runner:
             error, ModelAuthenticationError | ModelNotFoundError | NoQuotaError | UnknownCostError
         )
 
-    def _count(self, done: int, errors: int) -> None:
+    def _count(self, ended: Sequence[RunRecord]) -> None:
         with self._counting:
-            self._done += done
-            self._errors += errors
+            self._done += len(ended)
+            self._errors += sum(bool(run.error) for run in ended)
             if self._on_progress:
                 spent = self._folder.spent, self._folder.dollars_spent
                 self._on_progress(Progress(self._runs, self._done, self._errors, *spent))
-
-
-def _next(waiting: deque[Task]) -> Task | None:
-    with suppress(IndexError):
-        return waiting.popleft()
-    return None

@@ -1,10 +1,13 @@
 """One strategy's run on one task, taken a step at a time so that it can be logged, shared and stopped."""
 
 import json
+from dataclasses import dataclass
 from typing import Any
 
+from langchain_core.runnables import RunnableLambda
+
 from reflexion_graph.bench.folder.checkpoints import Checkpoints
-from reflexion_graph.bench.folder.records import Cost
+from reflexion_graph.bench.folder.records import Cost, RunRecord
 from reflexion_graph.bench.folder.run_folder import RunFolder
 from reflexion_graph.bench.running.graph_factory import UNCHECKED, GraphFactory
 from reflexion_graph.bench.strategies import Strategy
@@ -14,30 +17,38 @@ from reflexion_graph.core.trajectory import transcript
 from reflexion_graph.graphs.stepping import SteppedRun
 from reflexion_graph.memory import Memory
 from reflexion_graph.runtime.langgraph_internals import Graph
-from reflexion_graph.runtime.usage import Meter
+from reflexion_graph.runtime.usage import Budget, Meter
 
 MAX_TRAJECTORY = 20_000
 
 
+@dataclass(frozen=True)
+class Comparison:
+    """What all runs share."""
+
+    graphs: GraphFactory
+    folder: RunFolder
+    checkpoints: Checkpoints
+    budget: Budget
+
+
 class Stepper:
     def __init__(
-        self,
-        task: Task,
-        strategy: Strategy,
-        *,
-        graphs: GraphFactory,
-        memory: Memory,
-        folder: RunFolder,
-        checkpoints: Checkpoints,
-        grades: dict[str, bool],
+        self, shared: Comparison, task: Task, strategy: Strategy, memory: Memory, grades: dict[str, bool]
     ) -> None:
-        self._task, self._strategy = task, strategy
-        self._graphs, self._memory = graphs, memory
-        self._folder, self._checkpoints = folder, checkpoints
+        """`grades` are the task's, by answer, so that one answer gets one grade in every strategy."""
+        self._shared = shared
+        self._task = task
+        self._strategy = strategy
+        self._memory = memory
         self._grades = grades
         self._thread = json.dumps([task.id, strategy.name])
         self._run = SteppedRun(self._graph(trial=1), self._thread)
-        self._meter = Meter(prices=self._graphs.settings.get("prices"))
+        self._meter = self._new_meter()
+
+    @property
+    def record(self) -> RunRecord:
+        return self._shared.folder.run(self._task.id, self._strategy.name)
 
     def catch_up(self) -> bool:
         """Log the step that the checkpoint ends with, and return whether another remains."""
@@ -61,10 +72,10 @@ class Stepper:
         run, node = self._run, self._run.next_node
         # With nothing recalled, every strategy's first trial is the same, so it is paid for once.
         may_share = node in ("act", "evaluate") and not run.trials and not run.recalled
-        if may_share and (output := self._checkpoints.shared(self._task.id, self._shared_name(node))):
+        if may_share and (output := self._shared.checkpoints.shared(self._task.id, self._output_name(node))):
             run.skip(output)
             return
-        changes_model = node == "act" and run.trials and self._graphs.changes_model(self._strategy)
+        changes_model = node == "act" and run.trials and self._shared.graphs.changes_model(self._strategy)
         graph = self._graph(trial=len(run.trials) + 1) if changes_model else None
         run.step({**self._task.given, "task_id": self._task.id}, [self._meter], graph)
 
@@ -81,30 +92,40 @@ class Stepper:
             stop_reason=self._run.stop_reason,
             error=self._run.error,
         )
-        self._checkpoints.saver.delete_thread(self._thread)
+        self._shared.checkpoints.saver.delete_thread(self._thread)
 
     def fail(self, error: Exception) -> None:
         cost = Cost.of(self._meter.usage)
         self._log("error", error=f"{type(error).__name__}: {error}", cost=cost.model_dump())
 
     def _graph(self, trial: int) -> Graph:
-        return self._graphs.graph(self._task, self._strategy, trial, self._memory, self._checkpoints.saver)
+        return self._shared.graphs.graph(
+            self._task, self._strategy, trial, self._memory, self._shared.checkpoints.saver
+        )
+
+    def _new_meter(self) -> Meter:
+        return Meter(prices=self._shared.graphs.settings.get("prices"), budget=self._shared.budget)
 
     def _grade(self, answer: str, passed: bool) -> bool:
         if self._task.grader is None:
             return passed
         if answer not in self._grades:
-            self._grades[answer] = bool(self._task.grader(answer))
+            # A grader may call a model, which counts against the cap.
+            self._grades[answer] = RunnableLambda(self._task.grader).invoke(
+                answer, {"callbacks": [self._meter]}
+            )
         return self._grades[answer]
 
-    def _shared_name(self, node: str | None) -> str:
+    def _output_name(self, node: str | None) -> str:
         if node == "act":
             return "attempt"
-        return f"{self._graphs.critic(self._task, self._strategy)} verdict on {self._run.attempt.digest}"
+        return (
+            f"{self._shared.graphs.critic(self._task, self._strategy)} verdict on {self._run.attempt.digest}"
+        )
 
     def _share(self, node: str, trial: int) -> None:
         if trial == 1 and not self._run.recalled:
-            self._checkpoints.share(self._task.id, self._shared_name(node), self._run.output_of(node))
+            self._shared.checkpoints.share(self._task.id, self._output_name(node), self._run.output_of(node))
 
     def _log_attempt(self) -> None:
         attempt = self._run.attempt
@@ -123,7 +144,7 @@ class Stepper:
 
     def _log_verdict_or_lesson(self) -> None:
         trial = self._run.trials[-1]
-        logged = self._folder.run(self._task.id, self._strategy.name).trials[trial["number"] - 1].costs
+        logged = self.record.trials[trial["number"] - 1].costs
         cost = Cost.of(trial["usage"]) - logged["attempt"]
         fields: dict[str, Any] = {"number": trial["number"]}
         if trial["lesson"] and "verdict" in logged:
@@ -137,6 +158,7 @@ class Stepper:
         self._log("verdict", trial=fields, cost=cost.model_dump())
 
     def _log(self, kind: str, **fields: Any) -> None:
-        usage, self._meter = self._meter.usage, Meter(prices=self._graphs.settings.get("prices"))
+        usage = self._meter.usage
+        self._meter = self._new_meter()
         event = {"type": kind, "task": self._task.id, "strategy": self._strategy.name, **fields}
-        self._folder.append({**event, "paid": usage["total_tokens"], "paid_dollars": usage["cost"]})
+        self._shared.folder.append({**event, "paid": usage["total_tokens"], "paid_dollars": usage["cost"]})

@@ -15,6 +15,9 @@ from reflexion_graph.core.settings import Settings
 from reflexion_graph.evaluators.protocol import Evaluator
 from reflexion_graph.models.model import Chat
 from reflexion_graph.runtime.rows.row import Row
+from reflexion_graph.tools.sandbox import Sandbox
+
+ActorLike = Actor | Callable[[Chat], Actor | None]
 
 TOLD_BY_THE_ANSWER = (
     "Retries were told by the gold answer whether they were right. A deployed agent is not, so only the "
@@ -23,11 +26,24 @@ TOLD_BY_THE_ANSWER = (
 
 
 @dataclass(frozen=True, kw_only=True)
+class TaskOptions:
+    """How the user asked for tasks to be done and judged."""
+
+    actor: ActorLike | None
+    evaluator: Evaluator | None
+    grader: Evaluator | None
+    criteria: str | None
+    language: str | None
+    reasoning: str | None
+    sandbox: Sandbox
+
+
+@dataclass(frozen=True, kw_only=True)
 class Task:
     id: str
     given: Mapping[str, Any]
     """The graph's input, and so all that the loop can see."""
-    actor: Callable[[Chat], Actor | None]
+    actor: Callable[[Chat], Actor | None] = field(default=lambda chat: None)
     """Makes the actor from the model. `None` leaves it to the graph."""
     evaluator: Callable[[Chat, Critic], Evaluator]
     grader: Callable[[str], bool] | None = None

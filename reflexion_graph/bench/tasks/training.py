@@ -4,18 +4,18 @@ import random
 from collections.abc import Sequence
 from dataclasses import replace
 
-from reflexion_graph.bench.tasks.loading import Loader, Tasks
-from reflexion_graph.bench.tasks.suite import Suite, Task
+from reflexion_graph.bench.tasks.loading import Tasks, load_suite
+from reflexion_graph.bench.tasks.suite import Suite, Task, TaskOptions
 
 
-def with_training(suite: Suite, train: float | Tasks, loader: Loader) -> Suite:
+def with_training(suite: Suite, train: float | Tasks, options: TaskOptions) -> Suite:
     """`suite` with tasks to learn from: a share of its own, or others."""
     scored = suite.tasks
     if isinstance(train, int | float):
         training, scored = _split(suite.tasks, train)
     else:
         # Rows with no id of their own are numbered from 1 in both files.
-        numbered = enumerate(loader.load(train).tasks, 1)
+        numbered = enumerate(load_suite(train, options).tasks, 1)
         training = [replace(task, id=f"train-{n}") if task.id == str(n) else task for n, task in numbered]
     _refuse_overlap(training, scored)
     return replace(suite, tasks=scored, training=training)

@@ -6,6 +6,7 @@ import pytest
 from langchain.agents import create_agent
 
 from reflexion_graph.bench import compare, read_report
+from reflexion_graph.evaluators import Judge
 from tests.bench.pupil import TASKS, is_reflecting, pupil
 from tests.fakes import ScriptedModel, scripted
 
@@ -45,10 +46,18 @@ def test_a_cap_in_dollars_covers_all_that_the_folder_has_spent():
 
 def test_a_cap_in_dollars_stops_at_the_first_call_without_a_price():
     model = pupil()
-    with pytest.raises(ValueError, match="a cap in dollars cannot be kept"):
+    with pytest.raises(ValueError, match="a budget in dollars cannot be kept"):
         run(model, dollar_cap=5)
     assert len(model.calls) == 1
+    with pytest.raises(ValueError, match="The price of a call that is logged in run is unknown"):
+        run(model, dollar_cap=5, prices=PRICES)
     assert run(model).strategy("retry").errors == 0
+
+
+def test_a_graders_calls_count_against_the_cap_and_against_no_strategy():
+    grader = Judge(scripted("Verdict: PASS"), "Is right.")
+    report = run(pupil(), strategies="single", grader=grader, token_cap=30)
+    assert (report.tokens_spent, report.unfinished, report.strategy("single").tokens) == (30, 1, 15)
 
 
 def test_the_stronger_model_makes_the_retries_and_reflects():

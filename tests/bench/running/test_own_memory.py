@@ -1,13 +1,14 @@
 from pathlib import Path
 
 import pytest
+from langchain.agents import create_agent
 from langgraph.store.memory import InMemoryStore
 
 from reflexion_graph.bench import compare, read_report
 from reflexion_graph.memory import ChromaMemory, Outcome, StoreMemory, WindowMemory
 from reflexion_graph.memory.protocol import ProposedRule
 from tests.bench.pupil import ALIKE, reply
-from tests.fakes import ScriptedModel
+from tests.fakes import ScriptedModel, tool_call
 
 GOOD = "Check the carry in every sum."
 HARMFUL = "Round every total up to ten."
@@ -83,6 +84,29 @@ def test_pending_rules_can_be_left_out(memory):
     assert (report.memory.wins, report.memory.losses) == (1, 0)
 
 
+@pytest.mark.parametrize("through", ["tools", "actor"])
+def test_a_pending_rule_steers_no_tool_unless_that_is_asked_for(memory, through):
+    refunds = []
+
+    def refund(order: int) -> str:
+        """Refund an order."""
+        refunds.append(order)
+        return "Refunded."
+
+    def script(said):
+        obeys = any(HARMFUL in each.text for each in said) and said[-1].type != "tool"
+        return tool_call("refund", order=7) if obeys else "right"
+
+    model = ScriptedModel(script=script)
+    acting = {through: [refund] if through == "tools" else create_agent(model, [refund])}
+    report = run(memory, model, TASKS[:1], **acting)
+    assert (refunds, report.pending) == ([], None)
+    assert report.notes[-1].startswith("Pending rules were left out")
+
+    compare(model, TASKS[:1], out="asked", memory=memory, max_trials=1, pending=True, **acting)
+    assert refunds == [7]
+
+
 def test_once_the_memory_has_changed_it_resumes_only_on_the_folders_copy(memory):
     model = obedient()
     assert run(memory, model, token_cap=15, concurrency=1).unfinished == 2
@@ -124,7 +148,7 @@ def test_it_says_when_rules_were_learned_on_the_tasks_that_score_them(memory):
         ({"strategies": "retry,paper"}, "run the strategy `reflexion` and another"),
         ({"strategies": "reflexion"}, "run the strategy `reflexion` and another"),
         ({"memory": None, "strategies": "no-pending"}, "needs a memory of your own"),
-        ({"train": 0.5}, "`memory` or `train`, not both"),
+        ({"train": 0.5}, "Leave out `train`"),
     ],
 )
 def test_a_memory_that_cannot_be_tried_is_refused_before_anything_is_written(memory, settings, message):

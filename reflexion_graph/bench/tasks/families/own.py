@@ -2,17 +2,22 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from reflexion_graph.actors.chat import Actor, chain_of_thought
 from reflexion_graph.bench.strategies import Critic
-from reflexion_graph.bench.tasks.suite import TOLD_BY_THE_ANSWER, Suite, Task, checked_input, each_row
+from reflexion_graph.bench.tasks.suite import (
+    TOLD_BY_THE_ANSWER,
+    Suite,
+    Task,
+    TaskOptions,
+    checked_input,
+    each_row,
+)
 from reflexion_graph.evaluators import AllOf, ExactMatch, Judge, UnitTests
 from reflexion_graph.evaluators.protocol import Evaluator
 from reflexion_graph.models.model import Chat
 from reflexion_graph.runtime.rows.row import Row, whole
-from reflexion_graph.tools.sandbox import Sandbox
 from reflexion_graph.tools.sandbox.languages import find_language
 
 logger = logging.getLogger(__name__)
@@ -28,50 +33,40 @@ _SAME_CHECK = (
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class JudgingOptions:
-    """How the user asked for their tasks to be judged."""
-
-    evaluator: Evaluator | None
-    criteria: str | None
-    language: str | None
-    sandbox: Sandbox
-
-
-def own_suite(rows: Sequence[Row], judging: JudgingOptions, *, is_graded: bool) -> Suite:
-    tasks = each_row(rows, lambda row: _task(row, judging))
-    by_answer = [_is_matched(task.given, judging) or _sees_reference(task.given, judging) for task in tasks]
+def own_suite(rows: Sequence[Row], options: TaskOptions) -> Suite:
+    tasks = each_row(rows, lambda row: _task(row, options))
+    by_answer = [_is_matched(task.given, options) or _sees_reference(task.given, options) for task in tasks]
     notes = [TOLD_BY_THE_ANSWER] if any(by_answer) else []
-    if not (is_graded or all(by_answer)):
+    if not (options.grader or all(by_answer)):
         notes.append(_SAME_CHECK)
     if unread := sorted({name for row in rows for name in row.fields} - COLUMNS):
         # A column such as `context` may be what the task needs, so say it before anything is paid for.
         notes.append(f"These fields are not read, so no model sees them: {repr(unread)[1:-1]:.200}.")
         logger.warning(notes[-1])
-    settings = {"judge": judging.criteria, "language": judging.language}
+    settings = {"judge": options.criteria, "language": options.language}
     return Suite(family="own", tasks=tasks, notes=notes, settings=settings)
 
 
-def _task(row: Row, judging: JudgingOptions) -> Task:
+def _task(row: Row, options: TaskOptions) -> Task:
     given = checked_input(_input(row))
     language = tests = None
-    if "tests" in given and not judging.evaluator:
-        language = find_language(str(row.first("language") or judging.language or "python").strip()).name
-        tests = UnitTests(language=language, sandbox=judging.sandbox)
+    if "tests" in given and not options.evaluator:
+        language = find_language(str(row.first("language") or options.language or "python").strip()).name
+        tests = UnitTests(language=language, sandbox=options.sandbox)
         tests.trusted_tests(given["task"], given["tests"])  # Raises for a test that cannot be run.
-    if not (judging.evaluator or judging.criteria or tests or "reference" in given):
+    if not (options.evaluator or options.criteria or tests or "reference" in given):
         lack = row.lacks(_name_among(row, _TESTS), _name_among(row, _REFERENCE))
         raise ValueError(f"{lack} A task with neither needs a judge (--judge).")
 
     def evaluator(chat: Chat, critic: Critic) -> Evaluator:
-        if judging.criteria:
-            judge = Judge(chat, judging.criteria)
+        if options.criteria:
+            judge = Judge(chat, options.criteria)
             return AllOf(tests, judge) if tests else judge
-        return judging.evaluator or tests or ExactMatch()
+        return options.evaluator or tests or ExactMatch()
 
     def actor(chat: Chat) -> Actor | None:
         # An exact match needs the answer without the words around it.
-        return chain_of_thought(chat) if _is_matched(given, judging) else None
+        return chain_of_thought(chat) if _is_matched(given, options) else None
 
     return Task(
         id=row.identity(*_ID) or str(row.number),
@@ -114,11 +109,11 @@ def _trimmed(value: Any) -> Any:
     return value.strip() if isinstance(value, str) else whole(value)
 
 
-def _is_matched(given: Any, judging: JudgingOptions) -> bool:
-    by_default = not (judging.evaluator or judging.criteria or "tests" in given)
-    return by_default or isinstance(judging.evaluator, ExactMatch)
+def _is_matched(given: Any, options: TaskOptions) -> bool:
+    by_default = not (options.evaluator or options.criteria or "tests" in given)
+    return by_default or isinstance(options.evaluator, ExactMatch)
 
 
-def _sees_reference(given: Any, judging: JudgingOptions) -> bool:
+def _sees_reference(given: Any, options: TaskOptions) -> bool:
     """Whether a judge, or an evaluator of the user's, is handed the expected answer."""
-    return "reference" in given and bool(judging.evaluator or judging.criteria)
+    return "reference" in given and bool(options.evaluator or options.criteria)

@@ -47,7 +47,6 @@ def _task(row: Row, sandbox: Sandbox) -> Task:
         id=coding.id,
         # With the imports that the grader takes for granted, so that the loop's tests run the same code.
         given={"task": coding.preamble + coding.prompt, "tests": list(coding.visible_tests)},
-        actor=lambda chat: None,
         evaluator=evaluator,
         grader=(lambda code: grade(coding, code, sandbox).passed) if coding.hidden_tests else None,
         hidden=coding.hidden_tests,
