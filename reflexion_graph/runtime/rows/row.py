@@ -14,6 +14,7 @@ _UNREADABLE = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
 # Not a test that only begins with a list, such as `[1] == f(1)`.
 _LIST_OF_TEXTS = re.compile(r"""\s*\[\s*(?:["']|\]\s*$)""")
 _DECIMAL_COMMA = re.compile(r"[-+]?(?:\d+|\d{1,3}(?:\.\d{3})+),\d+")
+_WHOLE_WITH_POINT = re.compile(r"\d+[.,]0")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -64,7 +65,10 @@ class Row:
 
     def identity(self, *names: str) -> str | None:
         value = self.first(*names)
-        return None if value is None else str(whole(value)).strip() or None
+        text = "" if value is None else str(whole(value)).strip()
+        if self.delimiter and _WHOLE_WITH_POINT.fullmatch(text):
+            return text[:-2]
+        return text or None
 
     def answer(self, name: str) -> Any:
         """A field that may hold a number. Spreadsheets that save with semicolons write 2.5 as 2,5."""

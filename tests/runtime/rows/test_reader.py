@@ -97,6 +97,13 @@ def test_a_heading_is_read_however_it_is_spelled(heading):
 
 
 @pytest.mark.parametrize(
+    ("cell", "identity"), [("17.0", "17"), ("017", "017"), ("1.10", "1.10"), (" ", None)]
+)
+def test_an_id_is_the_same_after_a_data_frame_made_it_a_float(cell, identity):
+    assert read("a.csv", f"id,text\n{cell},x")[0].identity("id") == identity
+
+
+@pytest.mark.parametrize(
     ("delimiter", "cell", "answer"),
     [
         (";", "2,5", "2.5"),
