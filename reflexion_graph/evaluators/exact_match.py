@@ -34,9 +34,16 @@ _JOINER = re.compile(
 _TOKEN = re.compile(
     rf"\d++(?:\.\d++){{2,}}|0\d++|(?P<number>\d++(?:\.\d++)?|(?<![\w.])\.\d++)|{_LETTER}++|\S"
 )
+# Case tells milli from mega, bits from bytes, and cobalt from carbon monoxide.
+_UNIT = r"(?:[mp](?:wh?|v|ah?|hz|j|pa|g|l|s|n|t|ev|sv|bq|\u03c9)|[mn\u03bc]m|cal|[kmgtp]i?b(?:ps|it)?)"
+_SYMBOL = re.compile(
+    rf"(?i)(?:(?<=[\d/])|(?<=\d[ -])){_UNIT}\b|(?:(?<=\d)m|(?<=\d )[bghmst])\b"  # After a number
+    rf"|\b(?-i:(?=[mp][A-Z])|(?=[A-Z]b(?:ps)?\b)){_UNIT}\b"  # Anywhere, if spelled as no word is
+    r"|\A(?:co|cs|hf|ni|po|sc|sn)(?=\d|\Z)"
+)
 _MISMATCH = (
-    "That is not the expected answer. The match is word for word, apart from case, punctuation and "
-    "articles, so extra words fail too."
+    "That is not the expected answer. The match is word for word, apart from punctuation, articles and "
+    "case outside units, so extra words fail too."
 )
 
 
@@ -53,12 +60,14 @@ class ExactMatch:
 
     def _matches(self, answer: str, reference: str) -> bool:
         answer, reference = _plain(answer), _plain(reference)
+        if _symbols(answer) != _symbols(reference):
+            return False
         # "Jean-Paul" is "Jean Paul", "U.S." is "US", and "ab-1" is "ab - 1".
         return any(_tokens(answer, joiner) == _tokens(reference, joiner) for joiner in (" ", "", r"\g<0>"))
 
 
 def _plain(text: str) -> str:
-    """`text` in lower case and ordinary characters, without its quotes, emphasis and final punctuation."""
+    """`text` in ordinary characters, without its quotes, emphasis and final punctuation."""
     # NFKC on everything would turn 10² into 102.
     text = "".join(
         char
@@ -66,7 +75,7 @@ def _plain(text: str) -> str:
         else unicodedata.normalize("NFKC", char)
         for char in text
     )
-    text = unicodedata.normalize("NFC", text.casefold().replace("i\u0307", "i")).translate(_AS_TYPED)
+    text = unicodedata.normalize("NFC", text).translate(_AS_TYPED)
     text = " ".join(_QUOTED.sub(r" \2 ", text).split())
     for _ in range(2):  # The full stop may be inside the emphasis, or after it.
         text = _ENDING.sub("", text).strip() or text
@@ -80,6 +89,12 @@ def _plain(text: str) -> str:
     )
 
 
+def _symbols(text: str) -> list[str]:
+    """The symbols whose case has a meaning. The litre is written both ways."""
+    return [symbol.replace("L", "l") for symbol in _SYMBOL.findall(text)]
+
+
 def _tokens(text: str, joiner: str) -> list[Decimal | str]:
+    text = unicodedata.normalize("NFC", text.casefold().replace("i\u0307", "i"))
     bare = _IGNORED.sub(" ", _JOINER.sub(joiner, text)).strip() or text
     return [Decimal(found[0]) if found["number"] else found[0] for found in _TOKEN.finditer(bare)]
