@@ -1,25 +1,24 @@
 """Judging code by running tests on it, and trusting each test as far as its author."""
 
-import math
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from langchain_core.messages import HumanMessage
 
 from reflexion_graph.core.attempt import WRITTEN_TESTS, Attempt, Verdict
-from reflexion_graph.core.text import reply_text, shorten
-from reflexion_graph.evaluators.code.blame import findings
-from reflexion_graph.evaluators.code.borrowing import without_demo
+from reflexion_graph.core.text import reply_text
+from reflexion_graph.evaluators.code.blame import findings, undefined
 from reflexion_graph.evaluators.code.evidence import EXAMPLES, GIVEN_TESTS, weigh
 from reflexion_graph.evaluators.code.examples import read_examples
-from reflexion_graph.evaluators.code.extraction import extract_code
+from reflexion_graph.evaluators.code.extraction import programs_in
 from reflexion_graph.evaluators.code.given import given_tests
 from reflexion_graph.evaluators.code.settled import not_settled_by
+from reflexion_graph.evaluators.code.syntax import SYNTAXES
 from reflexion_graph.evaluators.code.written import written_tests
 from reflexion_graph.evaluators.protocol import WaitingEvaluator
+from reflexion_graph.evaluators.whole_file import file_text
 from reflexion_graph.models import Model, ModelLike
 from reflexion_graph.prompts.template import check_template
 from reflexion_graph.prompts.test_writer import WRITE_TESTS
@@ -27,21 +26,24 @@ from reflexion_graph.runtime.calls import Calls
 from reflexion_graph.tools.sandbox import Sandbox
 from reflexion_graph.tools.sandbox.languages import find_language
 from reflexion_graph.tools.sandbox.policy import check_timeout
-from reflexion_graph.tools.sandbox.results import TestResult
 from reflexion_graph.tools.sandbox.testing import run_tests
 
 MOST_WRITTEN_TESTS = 6
 
-_RUN_AS_THEY_LOAD = ("python", "javascript")
-_DEMO_FAILED = "\n\nThe code's top-level statements failed, so it was tested without them:\n{output}"
+_SEVERAL_BLOCKS = (
+    "The reply has {count} blocks that could each be the solution, so none was tested. "
+    "Send exactly one code block, with the whole solution in it."
+)
+_DOES_NOT_LOAD = (
+    "The code does not compile or load, so no test was run. It must hold no example calls or tests.\n{output}"
+)
 
 
 class UnitTests(WaitingEvaluator):
     """Runs tests on the answer's code, each in a confined process of its own.
 
-    The evidence, most trusted first, is the given tests, the examples in the task's text, and tests that
-    `writer` writes. The most trusted kind that is present decides. The others inform the feedback and order
-    the score.
+    The given tests and the examples in the task's text must all pass. Tests that `writer` writes decide only
+    where there are neither. Otherwise they inform the feedback and order the score.
 
     Args:
         tests: A list of tests, one string of them, or a pytest file as its text or its `Path`. The `tests` in
@@ -83,7 +85,9 @@ class UnitTests(WaitingEvaluator):
         return self._language.name
 
     def extract(self, reply: str, task: str) -> str:
-        return extract_code(reply, task, self.language)
+        """The code in a reply. One that offers several solutions is kept whole, and fails when judged."""
+        programs = self._programs(reply, task)
+        return reply if len(programs) > 1 else "".join(programs)
 
     def trusted_tests(self, task: str, tests: Sequence[str] | str | None = None) -> list[str]:
         """The given tests and the examples that would be run for a task. No model is called."""
@@ -92,47 +96,50 @@ class UnitTests(WaitingEvaluator):
     async def judge(self, attempt: Attempt, calls: Calls) -> Verdict:
         suites = await calls.run(lambda: self._trusted(attempt.task, attempt.tests))
         suites[WRITTEN_TESTS] = await self._written(attempt, [*suites[GIVEN_TESTS], *suites[EXAMPLES]], calls)
-        tests = [(evidence, test) for evidence, suite in suites.items() for test in suite]
-        if not tests:
+        kinds = [kind for kind, suite in suites.items() for _ in suite]
+        if not kinds:
             raise ValueError(self._no_evidence())
+        tests = [test for suite in suites.values() for test in suite]
+        verdict = await self._tested(attempt, tests, kinds, calls)
         details = {WRITTEN_TESTS: suites[WRITTEN_TESTS]} if self._writer else {}
-        code = await calls.run(lambda: self.extract(attempt.answer, attempt.task))
-        if not code:
-            feedback = f"The reply holds no {self.language} code."
-            return Verdict(False, 0, feedback, details, evidence=tests[0][0])
-        results, note = await self._run(code, [test for _, test in tests], calls)
-        if results[0].load_failed:
-            feedback = f"The code does not compile or load, so no test was run.\n{results[0].output}"
-            return Verdict(False, 0, feedback, details, evidence=tests[0][0])
-        kinds = [evidence for evidence, _ in tests]
-        found = await calls.run(
-            lambda: list(findings(kinds, results, code=code, task=attempt.task, language=self.language))
+        return replace(verdict, details=details, evidence=verdict.evidence or kinds[0])
+
+    async def _tested(self, attempt: Attempt, tests: list[str], kinds: list[str], calls: Calls) -> Verdict:
+        programs = await calls.run(lambda: self._programs(attempt.answer, attempt.task))
+        if len(programs) > 1:
+            return Verdict(False, feedback=_SEVERAL_BLOCKS.format(count=len(programs)))
+        if not any(programs):
+            return Verdict(False, feedback=f"The reply holds no {self.language} code in a fenced block.")
+        results = await run_tests(
+            programs[0],
+            tests,
+            language=self._language,
+            timeout=self._timeout,
+            sandbox=self._sandbox,
+            calls=calls,
         )
+        if results[0].load_failed:
+            return Verdict(False, feedback=_DOES_NOT_LOAD.format(output=results[0].output))
+        about = {"code": programs[0], "task": attempt.task, "language": self.language}
+        found = await calls.run(lambda: list(findings(kinds, results, **about)))
         if not found:
             raise ValueError(
                 f"There is nothing to test with: no test compiles. Give `tests`.\n{results[0].output}"
             )
         verdict = weigh(found, require_all=self._require_all)
-        if note and verdict.score and not verdict.passed:
-            # Of two attempts that do equally well, the one that loads as it is written is the better.
-            verdict = replace(verdict, score=math.nextafter(verdict.score, 0))
-        return replace(verdict, feedback=verdict.feedback + note, details=details)
+        if not verdict.passed:
+            return verdict
+        deciding = [
+            test for kind, test in zip(kinds, tests, strict=True) if kind in (verdict.evidence, EXAMPLES)
+        ]
+        if lacking := await calls.run(lambda: undefined(deciding, **about)):
+            return Verdict(False, feedback=f"The code does not define {', '.join(sorted(lacking))}.")
+        return verdict
 
-    async def _run(self, code: str, tests: Sequence[str], calls: Calls) -> tuple[list[TestResult], str]:
-        """Test the code as it is written, or without its demo if that stops it from loading."""
-        run = partial(
-            run_tests, language=self._language, timeout=self._timeout, sandbox=self._sandbox, calls=calls
-        )
-        results = await run(code, tests)
-        if results[0].load_failed and self.language in _RUN_AS_THEY_LOAD:
-            shorter = await calls.run(lambda: without_demo(code, tests, self.language))
-            if (
-                shorter.strip()
-                and shorter != code
-                and not (again := await run(shorter, tests))[0].load_failed
-            ):
-                return again, _DEMO_FAILED.format(output=shorten(results[0].output, 600))
-        return results, ""
+    def _programs(self, reply: str, task: str) -> list[str]:
+        if self.language in SYNTAXES:
+            return programs_in(reply, task, self.language)
+        return [file_text(reply, task, self.language)]
 
     def _trusted(self, task: str, tests: Sequence[str] | str | None) -> dict[str, list[str]]:
         own = (
@@ -144,7 +151,7 @@ class UnitTests(WaitingEvaluator):
         examples = read_examples(task, self.language) if self._examples else []
         return {
             GIVEN_TESTS: list(dict.fromkeys(given)),
-            EXAMPLES: not_settled_by(given, examples, task, self.language),
+            EXAMPLES: not_settled_by(given, examples, self.language),
         }
 
     async def _written(self, attempt: Attempt, trusted: Sequence[str], calls: Calls) -> list[str]:
@@ -159,7 +166,7 @@ class UnitTests(WaitingEvaluator):
         )
         reply = reply_text(await self._writer.ask([HumanMessage(request)], calls))
         tests = await calls.run(lambda: written_tests(reply, attempt.task, self.language, form))
-        return not_settled_by(trusted, tests, attempt.task, self.language)[:MOST_WRITTEN_TESTS]
+        return not_settled_by(trusted, tests, self.language)[:MOST_WRITTEN_TESTS]
 
     def _no_evidence(self) -> str:
         if self._writer:

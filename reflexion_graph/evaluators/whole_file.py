@@ -8,11 +8,9 @@ from types import EllipsisType
 
 from reflexion_graph.core.text import labelled
 from reflexion_graph.evaluators.code.borrowing import definitions, methods
-from reflexion_graph.evaluators.code.choice import ELISION, standings
-from reflexion_graph.evaluators.code.fences import Block, fenced_blocks
+from reflexion_graph.evaluators.code.fences import Block, fenced_blocks, plain_reply
 from reflexion_graph.evaluators.code.stub import code_blocks, parsed
-from reflexion_graph.evaluators.code.syntax import SYNTAXES, masked, pieces, trimmed
-from reflexion_graph.evaluators.code.unwrapping import plain_reply
+from reflexion_graph.evaluators.code.syntax import ELISION, SYNTAXES, masked, pieces, trimmed
 from reflexion_graph.prompts import shell_check as prompts
 from reflexion_graph.prompts.template import quoted
 from reflexion_graph.runtime.files import replace_file
@@ -37,7 +35,7 @@ def file_text(reply: str, task: str, language: str | None) -> str:
     if not blocks:
         return trimmed(text)
     mentioned = set(re.findall(r"\w+", task))
-    longest, standing = max(len(block.text) for block in blocks), standings(blocks, task, text)
+    longest = max(len(block.text) for block in blocks)
 
     def rank(at: int) -> tuple[object, ...]:
         code = blocks[at].text
@@ -49,7 +47,6 @@ def file_text(reply: str, task: str, language: str | None) -> str:
             not ELISION.search(code),
             named,
             is_long,
-            standing[at],
             at,
         )
 

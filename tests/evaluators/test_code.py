@@ -1,10 +1,11 @@
-import json
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reflexion_graph.evaluators.code.extraction import extract_code
+from reflexion_graph import Attempt
+from reflexion_graph.evaluators import UnitTests
+from reflexion_graph.evaluators.answer_format import code_reader
+from reflexion_graph.evaluators.whole_file import file_text
 
 TASK = "Write add(a, b)."
 ADD = "def add(a, b):\n    return a + b"
@@ -29,8 +30,9 @@ def fenced(code, tag="python"):
 
 
 def extracted(reply, task=TASK, language="python"):
-    code = extract_code(reply, task, language)
-    assert extract_code(code, task, language) == code
+    extract = UnitTests(language=language).extract
+    code = extract(reply, task)
+    assert extract(code, task) == code
     return code
 
 
@@ -60,7 +62,6 @@ def run(code, expression):
         f"Here's the function (it's short):\n\n{ADD}\n\nIt adds a and b.\n- a: a number\n  and more",
         f"here is the code:\n{ADD}\nHope this helps",
         f"<think>\n{fenced(WRONG)}</think>\n{fenced(ADD)}",
-        f"A draft:\n{fenced(WRONG + chr(10) + 'print(add(1, 2))')}Wait, that subtracts.\n{fenced(ADD)}",
         f"{fenced('pip install nothing', 'bash')}{fenced(ADD)}{fenced('print(add(1, 2))')}{fenced('3', '')}",
         fenced(ADD) + fenced("from solution import add\n\ndef test_add():\n    assert add(1, 2) == 3"),
         fenced(ADD) + fenced(">>> add(1, 2)\n3"),
@@ -71,26 +72,34 @@ def run(code, expression):
         f"{ADD}\n```\nThat adds them.",
         f"```python\n{ADD}``` Enjoy!",
         "> ```python\n> def add(a, b):\n>     return a + b\n> ```",
-        fenced(ADD, "text") + fenced("add(1, 2) -> 3"),
-        fenced(">>> def add(a, b):\n...     return a + b", "pycon"),
-        json.dumps({"note": "It adds.", "code": ADD}),
-        f"<pre><code>{ADD.replace('+', '&#43;')}</code></pre>",
-        f"'''python\n{ADD}\n'''",
-        fenced(ADD) + "A frequent mistake:\n" + fenced(WRONG),
-        fenced(ADD) + "Your original was:\n" + fenced(WRONG),
-        fenced(ADD) + "Częsty błąd:\n" + fenced(WRONG),
-        fenced(WRONG) + "Sorry. That subtracts, and we need a sum.\n" + fenced(ADD),
         f"```python\n{ADD}<|im_end|>",
-        fenced(ADD) + "Alternatively:\n" + fenced(WRONG),
-        fenced(ADD) + fenced(f"# Wrong\n{WRONG}"),
-        fenced(ADD) + fenced(WRONG) + "Stick with the first one.",
+        fenced(ADD) + "Once more:\n" + fenced(ADD),
         fenced(ADD) + "This line names it:\n" + fenced("def add(a, b):"),
-        fenced(WRONG) + "The previous one had a bug, so here is another:\n" + fenced(ADD),
         fenced(ADD) + fenced("def demo():\n    print(add(input(), 1))\n\ndemo()"),
     ],
 )
 def test_the_function_is_found_however_it_is_wrapped(reply):
     assert extracted(reply) == ADD
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        fenced(ADD) + "A frequent mistake:\n" + fenced(WRONG),
+        fenced(WRONG) + "Wait, that subtracts.\n" + fenced(ADD),
+        fenced("    return a - b") + fenced("    return a + b"),
+        fenced(f"def one():\n    return 0\n{ADD}") + "Oops:\n" + fenced("def one():\n    return 1"),
+    ],
+)
+def test_a_reply_with_two_solutions_is_kept_whole_and_asked_for_again(reply):
+    assert extracted(reply) == reply
+    verdict = UnitTests("assert add(0, 0) == 0")(Attempt(TASK, reply))
+    assert (verdict.passed, verdict.evidence) == (False, "given_tests")
+    assert "Send exactly one code block" in verdict.feedback
+
+
+def test_an_evaluator_of_the_users_own_gets_the_last_solution():
+    assert code_reader("python", None).extract(fenced(WRONG) + fenced(ADD), TASK) == ADD
 
 
 def test_blocks_are_joined_and_their_usage_is_left_out():
@@ -109,29 +118,11 @@ def test_the_users_own_code_is_not_the_answer():
     assert extracted(fenced(ADD) + fenced(WRONG), f"Mend add.\n{fenced(WRONG)}") == ADD
 
 
-def test_a_block_is_kept_as_written_and_an_earlier_one_lends_its_statements():
+def test_a_block_is_kept_as_written():
     setup = "try:\n    from math import prod\nexcept ImportError:\n    prod = None\n"
     setup += "SQUARES = {}\nfor n in range(4):\n    SQUARES[n] = n * n"
     code = "def add(a, b):\n    return prod([SQUARES[a], b])"
     assert extracted(fenced(f"{setup}\n{code}") + fenced("def show():\n    add(1, 2)")) == f"{setup}\n{code}"
-    assert run(extracted(fenced(f"{setup}\nb = input()") + fenced(code)), "add(3, 2)") == 18
-
-
-@pytest.mark.parametrize(
-    "later",
-    [
-        "def two(self):\n    return 2",
-        "class Box:\n    # ... as above ...\n    def two(self):\n        return 2",
-    ],
-)
-def test_a_method_in_a_later_block_joins_its_class(later):
-    reply = fenced("class Box:\n  def one(self):\n    return 1") + "You can also add:\n" + fenced(later)
-    assert run(extracted(reply, "Write Box."), "Box().one() + Box().two()") == 3
-
-
-def test_the_answer_may_be_another_name_for_a_function():
-    reply = fenced("def plus(a, b):\n    return a + b") + "Give it the name:\n" + fenced("add = plus")
-    assert run(extracted(reply), "add(1, 2)") == 3
 
 
 def test_a_block_of_tests_lends_no_imports():
@@ -143,19 +134,6 @@ def test_a_block_of_tests_lends_no_imports():
 def test_a_fence_in_a_string_does_not_end_the_block():
     code = f'PAGE = """\n```\ntext\n```\n"""\n{ADD}'
     assert extracted(fenced(code) + "Done.") == code
-
-
-def test_a_java_class_replaces_a_bare_draft_of_its_method():
-    final = "class A {\n    static int one() { return 2; }\n}"
-    reply = fenced("static int one() { return 1; }", "java") + fenced(final, "java")
-    assert extracted(reply, "Write one().", "java") == final
-
-
-def test_a_fix_to_a_helper_keeps_the_rest_of_the_draft():
-    reply = fenced("def one():\n    return 0\n\ndef add(a, b):\n    return one() * (a + b)")
-    code = extracted(reply + "Oops:\n" + fenced("def one():\n    return 1"))
-    assert run(code, "add(1, 2)") == 3
-    assert "return 0" not in code
 
 
 @pytest.mark.parametrize("wrap", [str, fenced])
@@ -176,7 +154,7 @@ def test_a_fence_inside_a_docstring_is_part_of_the_code(wrap):
         "for n in numbers:\n        pass\n    return double(sum(numbers))",
         "    def inner():\n        return sum(numbers)\n    return double(inner())",
         "The body:\n    return double(sum(numbers))\nThat is all.",
-        fenced("    return 0") + fenced("    return double(sum(numbers))") + fenced("print(total([1]))"),
+        fenced("    return double(sum(numbers))") + fenced("print(total([1]))"),
         "def total(numbers: List[int]) -> int:\n    return double(sum(numbers))",
         '"""Totals."""\nfrom __future__ import annotations\ndef total(n: List): return 2 * sum(n)',
     ],
@@ -207,9 +185,10 @@ def test_code_that_the_task_only_shows_is_not_added():
     assert extracted(ADD, task) == ADD
 
 
-@pytest.mark.parametrize("reply", ["def add(self, a, b):\n    return a + b", "        return a + b"])
-def test_a_method_goes_back_into_its_class(reply):
-    code = extracted(reply, "class Solution:\n    def add(self, a: int, b: int) -> int:\n        ")
+def test_a_body_goes_into_the_method_of_its_class():
+    code = extracted(
+        "        return a + b", "class Solution:\n    def add(self, a: int, b: int) -> int:\n        "
+    )
     assert run(code, "Solution().add(1, 2)") == 3
 
 
@@ -241,9 +220,7 @@ def test_each_braced_language_is_completed_from_its_task(language):
         f"{body}\n}}",
         function,
         f"Here's how I would do it:\n{function}\nThis returns the larger one (of two).",
-        fenced(f"{head}\n    wrong\n}}", language)
-        + fenced(function, language)
-        + fenced("top(1, 2);", language),
+        fenced(function, language) + fenced("top(1, 2);", language),
     ):
         assert extracted(reply, task, language) == f"{imports}\n\n{function}"
 
@@ -260,17 +237,11 @@ def test_go_borrows_the_package_and_only_the_imports_that_it_uses():
     assert extracted(function, task, "go") == f'package main\nimport "strings"\n\n{function}'
 
 
-def test_a_java_method_goes_back_into_its_class():
-    task = "class Problem {\n    static int one() {\n"
-    expected = "class Problem {\n    static int one() {\n        return 1;\n    }\n}"
-    assert extracted("static int one() {\n    return 1;\n}", task, "java") == expected
-
-
 def test_any_other_language_gets_its_likeliest_block():
     reply = (
         fenced("a: 1\nb: 1", "yaml") + fenced("a: 1\nb: 2", "yaml") + fenced("yamllint settings.yml", "sh")
     )
-    assert extracted(reply, "", None) == "a: 1\nb: 2"
+    assert file_text(reply, "", None) == "a: 1\nb: 2"
 
 
 @pytest.mark.parametrize(
@@ -282,12 +253,12 @@ def test_any_other_language_gets_its_likeliest_block():
     ],
 )
 def test_a_short_usage_in_the_same_language_is_not_the_answer(language, tag, code, usage):
-    assert extracted(fenced(code, tag) + fenced(usage, language), "", language) == code
+    assert file_text(fenced(code, tag) + fenced(usage, language), "", language) == code
 
 
 def test_markdown_keeps_its_own_fences():
     page = "# Use\n\n```sh\nmake\n```"
-    assert extracted(f"````markdown\n{page}\n````", "", "markdown") == page
+    assert file_text(f"````markdown\n{page}\n````", "", "markdown") == page
 
 
 FRAGMENTS = [
@@ -328,9 +299,9 @@ FRAGMENTS = [
 soup = st.lists(st.sampled_from(FRAGMENTS), max_size=14).map("".join)
 
 
-@given(soup, soup, st.sampled_from(["python", *SIGNATURES, None]))
+@given(soup, soup, st.sampled_from(["python", *SIGNATURES]))
 def test_no_reply_or_task_crashes_the_reader(reply, task, language):
-    assert isinstance(extract_code(reply, task, language), str)
+    assert isinstance(UnitTests(language=language).extract(reply, task), str)
 
 
 @given(
@@ -345,4 +316,4 @@ def test_extracting_twice_changes_nothing(blocks, prose, task):
 def test_a_farewell_after_a_fence_that_was_never_closed_is_not_code():
     reply = "Here it is:\n```\ndef double(n):\n    return 2 * n\n\nI hope this helps! Ask me anything else."
 
-    assert extract_code(reply, "Write double(n).", "python").strip() == "def double(n):\n    return 2 * n"
+    assert extracted(reply, "Write double(n).") == "def double(n):\n    return 2 * n"

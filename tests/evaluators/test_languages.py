@@ -104,3 +104,17 @@ def test_a_test_that_needs_jest_is_no_wrong_answer():
     evaluator = UnitTests("test('one', () => expect(one()).toBe(1));", language="javascript")
     with pytest.raises(ValueError, match="test is not defined"):
         evaluator(Attempt("", "const one = () => 1;"))
+
+
+@pytest.mark.parametrize(
+    ("language", "name", "test", "code"),
+    [
+        ("javascript", "parseInt", "assert.equal(parseInt('7'), 7);", "const {} = (text) => +text;"),
+        ("go", "max", "assertEqual(max(1, 2), 2)", "func {}(a, b int) int {{ return b }}"),
+    ],
+)
+def test_the_languages_own_function_does_not_pass_for_the_tasks(language, name, test, code):
+    tests = UnitTests(test, language=language, timeout=60)
+    right, wrong = (tests(Attempt(f"Write {name}.", code.format(each))) for each in (name, "other"))
+    assert right.passed, right.feedback
+    assert wrong.feedback == f"The code does not define {name}."

@@ -58,16 +58,48 @@ def test_feedback_names_each_failed_test_with_its_value_and_how_far_to_trust_it(
 @pytest.mark.parametrize(
     ("task", "settings", "passed", "evidence"),
     [
-        (f"{TASK} add(5, 5) -> 0", {"tests": "assert add(1, 2) == 3"}, True, "given_tests"),
+        (WITH_EXAMPLE, {"tests": "assert add(1, 2) == 3"}, True, "given_tests"),
+        (f"{TASK} add(5, 5) -> 0", {"tests": "assert add(1, 2) == 3"}, False, "given_tests"),
         (WITH_EXAMPLE, {}, True, "examples"),
         (TASK, {}, False, "written_tests"),
         (WITH_EXAMPLE, {"examples": False}, False, "written_tests"),
         (WITH_EXAMPLE, {"require_all": True}, False, "examples"),
     ],
 )
-def test_the_most_trusted_kind_decides_unless_all_are_required(task, settings, passed, evidence):
+def test_written_tests_decide_only_alone_or_if_all_are_required(task, settings, passed, evidence):
     verdict = UnitTests(writer=writer("assert add(3, 3) == 7"), **settings)(Attempt(task, RIGHT))
     assert (verdict.passed, verdict.evidence) == (passed, evidence)
+
+
+@pytest.mark.parametrize("name", ["add", "pow"])
+@pytest.mark.parametrize("given", ["assert {}(2, 2) == 4", "assert {}(1, 2)", "assert {}(1, 2) > 0"])
+def test_code_that_passes_the_given_test_and_breaks_an_example_fails(name, given):
+    task = f'def {name}(a, b):\n    """\n    >>> {name}(1, 2)\n    3\n    """\n'
+    right, wrong = (UnitTests(given.format(name))(Attempt(task, f"    return a {sign} b")) for sign in "+*")
+    assert (right.passed, wrong.passed) == (True, False)
+    assert "Failed 1 of 1 examples in the task" in wrong.feedback
+
+
+@pytest.mark.parametrize(
+    ("task", "tests"),
+    [
+        ("Write sum(items).", "assert sum([1, 2]) == 3"),
+        ("Schreibe sum.", "assert sum([1, 2]) == 3"),
+        ("Write total(items) and sum(items).", "def test_both():\n    assert sum([1]) == total([1])"),
+        ("def sum(items):\n", "items = [1, 2]\nassert sum(items) == 3"),
+        ("Write a function named sum.\n>>> sum([1, 2])\n3", None),
+    ],
+)
+def test_a_builtin_does_not_pass_for_the_function_that_was_asked_for(task, tests):
+    total = "def total(items):\n    return items[0] + total(items[1:]) if items else 0"
+    verdict = UnitTests(tests)(Attempt(task, total))
+    assert (verdict.passed, verdict.feedback) == (False, "The code does not define sum.")
+    assert UnitTests(tests)(Attempt(task, f"{total}\nsum = total")).passed
+
+
+@pytest.mark.parametrize("test", ["assert add(1, 2) == sum([1, 2])", "n = add(1, 2)\nassert sum([n]) == 3"])
+def test_a_test_may_use_a_builtin_that_the_task_only_mentions(test):
+    assert UnitTests(test)(Attempt(f"{TASK} It is like sum(items).", RIGHT)).passed
 
 
 def test_no_number_of_written_tests_outweighs_one_given_test():
@@ -212,22 +244,10 @@ def test_mistakes_in_the_settings_are_refused_at_once(settings):
         "import unittest\nunittest.main()",
     ],
 )
-def test_a_demo_that_stops_the_code_from_loading_is_left_out_and_reported(demo):
-    code = "def half(n):\n    return n / BY[0]\nBY = []\nBY.append({})\n" + demo
-    right, wrong = (UnitTests("assert half(4) == 2")(Attempt("Halve.", code.format(by))) for by in (2, 3))
-    assert (right.passed, wrong.passed) == (True, False)
-    assert "tested without them" in right.feedback
-
-
-@pytest.mark.parametrize("last", ["BY = int('two')", "assert half(2", "from.absent import x"])
-def test_a_statement_that_the_code_needs_or_that_is_cut_off_is_not_left_out(last):
-    code = f"BY = 2\ndef half(n):\n    return n / BY\n{last}"
-    assert "does not compile or load" in UnitTests("assert half(4) == 2")(Attempt("Halve.", code)).feedback
-
-
-def test_a_failing_demo_loses_a_tie():
-    tests, code = UnitTests(["assert half(0) == 0", "assert half(4) == 2"]), "def half(n): return n"
-    assert 0 < tests(Attempt("Halve.", f"{code}\ninput()")).score < tests(Attempt("Halve.", code)).score
+def test_code_whose_demo_stops_it_from_loading_is_not_solved(demo):
+    verdict = UnitTests("assert half(4) == 2")(Attempt("Halve.", f"def half(n):\n    return n / 2\n{demo}"))
+    assert not verdict.passed
+    assert "no example calls" in verdict.feedback
 
 
 def test_a_right_draft_does_not_save_a_wrong_answer():

@@ -1,12 +1,14 @@
 """Telling a failure that is the answer's from one that is the test's own."""
 
+import builtins
 import re
 from collections.abc import Iterator, Sequence
 
+from reflexion_graph.evaluators.code.bodies import declares
 from reflexion_graph.evaluators.code.evidence import GIVEN_TESTS, Finding
 from reflexion_graph.evaluators.code.given import glimpse
-from reflexion_graph.evaluators.code.stub import stub_in
-from reflexion_graph.evaluators.code.syntax import called_in
+from reflexion_graph.evaluators.code.stub import asked_for, stub_in
+from reflexion_graph.evaluators.code.syntax import SYNTAXES, called_in, logical_lines, pieces
 from reflexion_graph.tools.sandbox.results import TestResult
 
 _MALFORMED = re.compile(
@@ -34,6 +36,26 @@ def findings(
             continue
         for case in result.cases or [result]:
             yield Finding(kind, case.test, case.passed, case.output)
+
+
+def undefined(tests: Sequence[str], *, code: str, task: str, language: str) -> set[str]:
+    """The task's functions that `code` lacks, so that `tests` passed on the language's own, such as `sum`."""
+    if language not in SYNTAXES:
+        return set()
+    syntax = SYNTAXES[language]
+    asked, mentioned = asked_for(task, language), set(re.findall(r"\w+", task))
+    declared = {name for piece in pieces(code, syntax) for name in piece.names}
+    lacking = set()
+    for test in tests:
+        lines = [mask for _, mask in logical_lines(test, syntax)]
+        called = set(re.findall(r"(?<![\w.:])(?!assert)(\w+)\(", "\n".join(lines))) - declared
+        lacking |= called & asked
+        # However the task is worded, a lone assertion that uses nothing of the code tests only the language.
+        if len(lines) == 1 and declared.isdisjoint(re.findall(r"\w+", lines[0])):
+            lacking |= called & mentioned
+    if language == "python":
+        return lacking & set(dir(builtins))
+    return {name for name in lacking if not declares(code, name, language)}
 
 
 def _is_malformed(result: TestResult) -> bool:

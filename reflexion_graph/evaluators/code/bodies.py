@@ -1,4 +1,4 @@
-"""Fitting a body, or a method that came alone, to the signature that the task gave."""
+"""Fitting a body that came alone to the signature that the task gave."""
 
 import ast
 import re
@@ -23,7 +23,7 @@ def declares(block: str, name: str, language: str) -> bool:
     """Whether `block` has its own signature for the function, at any depth."""
     syntax = SYNTAXES[language]
     mask, defines = masked(block, syntax), re.compile(syntax.defines)
-    for line in re.finditer(r"(?m)^[ \t]*+(?=\w)", mask):
+    for line in re.finditer(r"(?m)(?:^|[{};])[ \t]*+(?=\w)", mask):
         found = defines.match(mask, line.end())
         if found and found["function"] == name:
             return True
@@ -31,25 +31,24 @@ def declares(block: str, name: str, language: str) -> bool:
 
 
 def is_body(block: str, stub: Stub, language: str) -> bool:
-    if language == "python":
-        tree = parsed(dedented(block, language))
-        if tree is None:
-            return not re.match(r"def |class |>>>", block) and bool(
-                re.search(r"\b(return|yield)\b|\A\s", block)
-            )
-        return any(_leaves(statement) for statement in tree.body) or (
-            block[0].isspace() and not isinstance(tree.body[-1:] and tree.body[-1], ast.FunctionDef)
-        )
-    found = pieces(dedented(block, language), SYNTAXES[language])
-    uses_it = re.search(rf"\b{re.escape(stub.name)} ?[(=]", block) and not any(
-        piece.kind == "statement" and "return" in piece.text for piece in found
-    )
-    return any(piece.kind == "statement" for piece in found) and (block[0].isspace() or not uses_it)
+    """Whether a block is the inside of a function, and not a whole one or an example of its use."""
+    is_indented = block[0].isspace()
+    if language != "python":
+        found = pieces(dedented(block, language), SYNTAXES[language])
+        statements = "".join(piece.text for piece in found if piece.kind == "statement")
+        is_usage = re.search(rf"\b{re.escape(stub.name)} ?[(=]", block) and "return" not in statements
+        return bool(statements) and (is_indented or not is_usage)
+    tree = parsed(dedented(block, language))
+    if tree is None:
+        returns = bool(re.search(r"\b(?:return|yield)\b", block))
+        return is_indented or (returns and not block.startswith(("def ", "class ", ">>>")))
+    is_function = any(isinstance(last, ast.FunctionDef) for last in tree.body[-1:])
+    return _leaves(tree) or (is_indented and not is_function)
 
 
-def _leaves(statement: ast.AST) -> bool:
-    """Whether a statement returns or yields, which it can only do inside a function."""
-    pending = [statement]
+def _leaves(tree: ast.AST) -> bool:
+    """Whether code returns or yields, which it can only do inside a function."""
+    pending = [tree]
     while pending:
         node = pending.pop()
         if isinstance(node, ast.Return | ast.Yield | ast.YieldFrom):
@@ -62,7 +61,8 @@ def _leaves(statement: ast.AST) -> bool:
 def with_body(stub: Stub, body: str, language: str) -> str:
     head = f"{stub.enclosing}\n{stub.head}".lstrip("\n")
     if language != "python":
-        return _closed(f"{head}\n{body}", language)
+        code = f"{head}\n{body}"
+        return code + "\n}" * nesting(masked(code, SYNTAXES[language]))
     programs = [f"{head}\n{fitted}" for fitted in _indentations(body, stub)]
     return next((program for program in programs if parsed(program)), programs[0])
 
@@ -75,19 +75,3 @@ def _indentations(body: str, stub: Stub) -> Iterator[str]:
     yield textwrap.indent(textwrap.dedent(body), margin)
     # Servers strip a reply, and with it the indentation of the first line alone.
     yield margin + body.lstrip()
-
-
-def enclosed(block: str, stub: Stub, language: str) -> str:
-    """Put a method that came alone back into the task's class."""
-    found = pieces(block, SYNTAXES[language])
-    if not any(stub.name in piece.names for piece in found) or (language == "python" and "self" not in block):
-        return block
-    imports = [piece.text for piece in found if piece.kind == "import"]
-    members = "\n".join(piece.text for piece in found if piece.kind != "import")
-    margin = stub.head[: len(stub.head) - len(stub.head.lstrip())]
-    code = "\n".join([*imports, stub.enclosing, textwrap.indent(members, margin)])
-    return code if language == "python" else _closed(code, language)
-
-
-def _closed(code: str, language: str) -> str:
-    return code + "\n}" * nesting(masked(code, SYNTAXES[language]))

@@ -1,20 +1,18 @@
-"""What a program needs: adding the imports and helpers that it uses, and leaving out its demo."""
+"""Adding to a program the imports and helpers that it uses and does not declare."""
 
 import re
 import symtable
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from reflexion_graph.evaluators.code.stub import FILENAME
-from reflexion_graph.evaluators.code.syntax import SYNTAXES, Piece, masked, nesting, pieces, trimmed
+from reflexion_graph.evaluators.code.syntax import SYNTAXES, Piece, masked, pieces, trimmed
 
 SCAFFOLDING = re.compile(r"main|tests?(?:_\w*)?|Test(?:[A-Z]\w*)?|\w+Tests?")
 """The names of declarations that run or test a solution and are no part of it."""
 
-_HEADER = re.compile(r"""(?m)^(?:package |from __future__ |#!\[)|\A\s*["']""")
-_ASSIGNS = re.compile(r"(?m)(?:^|: )[ \t]*+([\w, ]+?)(?:[.\[][^=\n(]*)? ?[-+*|]?=(?!=)")
-_IMPORTS = re.compile(r"\bimport (.+)")
-_CALLS_A_METHOD = re.compile(r"(?m)(?:^|: )[ \t]*+(\w++)(?:\[.*\])?\.\w+\(")
-_LOCALS = re.compile(r"function[ *]*+\w*+ ?\(([^()]*+)\)|\(([^()]*+)\) ?=>|[ \t(](?:const|let|var) (\w+)")
+_HEADER, _IMPORTS, _BODY = range(3)  # The parts of a file, in their order.
+_OPENS_A_FILE = re.compile(r"""(?m)^(?:package |from __future__ |#!\[)|\A\s*["']""")
 
 
 def definitions(found: Sequence[Piece]) -> set[str]:
@@ -32,18 +30,6 @@ def methods(found: Sequence[Piece], language: str) -> Iterator[tuple[str, str]]:
         yield from ((min(piece.names), each["function"]) for each in members if each["function"])
 
 
-def without_demo(code: str, tests: Sequence[str], language: str) -> str:
-    """`code` without the top-level statements that set nothing that its definitions or `tests` read."""
-    if nesting(masked(code, SYNTAXES[language])) > 0:
-        return code  # A reply that was cut off is broken, even if its function is whole.
-    found = pieces(code, SYNTAXES[language])
-    kept = {each for each in found if each.kind not in ("statement", "value") or _HEADER.search(each.text)}
-    users = [piece.text for piece in kept if not all(map(SCAFFOLDING.fullmatch, piece.names))]
-    kept |= _needed([*users, *tests], [piece for piece in found if piece not in kept], language)
-    # Blank lines keep the line numbers of a traceback true.
-    return "\n".join(piece.text if piece in kept else "\n" * piece.text.count("\n") for piece in found)
-
-
 def borrowing(code: str, library: Sequence[Piece], language: str, *, always: Sequence[Piece] = ()) -> str:
     """Add from `library` what `code` uses and does not declare, and the pieces that are also in `always`."""
     if not library:
@@ -51,68 +37,52 @@ def borrowing(code: str, library: Sequence[Piece], language: str, *, always: Seq
     syntax = SYNTAXES[language]
     own = pieces(code, syntax)
     declared = {name for piece in own for name in piece.names}
-    library = list(dict.fromkeys(library))
-    lines = set(masked(code, syntax).split("\n")) | set(code.split("\n"))
-    spare = [
-        piece
-        for piece in _one_import_a_piece(library, language)
-        if not (piece.names <= declared if piece.names else piece.text.strip().split("\n")[-1] in lines)
-        and not any(map(SCAFFOLDING.fullmatch, definitions([piece])))
-        and not (_HEADER.search(piece.text) and "package " in piece.text and re.search("(?m)^package ", code))
-    ]
-    forced = set(spare) & set(always)
-    needed = _needed([code, *(piece.text for piece in forced)], spare, language, known=declared)
+    lines = {*code.split("\n"), *masked(code, syntax).split("\n")}
+
+    def is_lacking(piece: Piece) -> bool:
+        if piece.names:
+            return not (piece.names <= declared or any(map(SCAFFOLDING.fullmatch, definitions([piece]))))
+        line = piece.text.strip().rpartition("\n")[2]
+        if line.startswith("package "):
+            return not any(each.startswith("package ") for each in lines)
+        return line not in lines
+
+    spare = list(filter(is_lacking, dict.fromkeys(_one_import_a_piece(library, language))))
+    forced = [piece for piece in spare if piece in always]
+    needed = _needed([code, *(piece.text for piece in forced)], spare, declared, language)
     borrowed = [piece for piece in spare if piece in forced or piece in needed]
     if not borrowed:
         return code
-    opening = next((at for at, piece in enumerate(own) if _rank(piece) == 2), len(own))
-    first = sorted([*own[:opening], *borrowed], key=_rank)
-    imports = "\n".join(piece.text.strip("\n") for piece in first if _rank(piece) < 2)
-    declarations = [piece.text for piece in first if _rank(piece) == 2]
+    opening = next((at for at, piece in enumerate(own) if _place(piece) == _BODY), len(own))
+    first = sorted([*own[:opening], *borrowed], key=_place)
+    imports = "\n".join(piece.text.strip("\n") for piece in first if _place(piece) != _BODY)
+    declarations = [piece.text for piece in first if _place(piece) == _BODY]
     parts = [imports, *declarations, "\n".join(piece.text for piece in own[opening:])]
     return ("\n\n\n" if language == "python" else "\n\n").join(filter(None, map(trimmed, parts)))
 
 
-def _needed(
-    users: Sequence[str], spare: Sequence[Piece], language: str, known: Container[str] = ()
-) -> set[Piece]:
-    """The pieces that set a name which `users` read, directly or through another such piece."""
-    variables = {name for piece in spare if piece.kind == "value" for name in piece.names}
-    setting: dict[str, list[Piece]] = {}
-    for piece in spare:
-        statement = masked(piece.text, SYNTAXES[language]) if piece.kind == "statement" else ""
-        for name in piece.names | _set_by(statement, variables):
-            setting.setdefault(name, []).append(piece)
+def _needed(users: Sequence[str], spare: Sequence[Piece], declared: set[str], language: str) -> set[Piece]:
+    """The pieces that declare a name which `users` read, directly or through another such piece."""
+    unused = {name: piece for piece in spare for name in piece.names - declared}
     needed: set[Piece] = set()
     unread = list(users)
     while unread:
-        for name in _read_by(unread.pop(), language):
-            used = [] if name in known else setting.pop(name, [])
-            needed.update(used)
-            unread += [piece.text for piece in used]
+        for name in _read_by(unread.pop(), language) & unused.keys():
+            piece = unused.pop(name)
+            needed.add(piece)
+            unread.append(piece.text)
     return needed
 
 
-def _set_by(statement: str, variables: set[str]) -> set[str]:
-    """The names that a statement sets, such as a table that a loop fills, or an import under `try`."""
-    targets = " ".join([*_ASSIGNS.findall(statement), *_IMPORTS.findall(statement)])
-    return set(re.findall(r"\w+", targets)) | (variables & set(_CALLS_A_METHOD.findall(statement)))
-
-
 def _read_by(code: str, language: str) -> set[str]:
-    """The global names that some code reads and does not set. Where it cannot be parsed, all its words."""
-    words = set(re.findall(r"\w+", code))
-    if language != "python":
-        local = " ".join(map("".join, _LOCALS.findall(code))) if language == "javascript" else ""
-        return words - set(re.findall(r"\w+", local))
-    try:
-        scopes = [symtable.symtable(code, FILENAME, "exec")]
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return words
-    own = {symbol.get_name() for symbol in scopes[0].get_symbols() if symbol.is_assigned()}
-    for scope in scopes:
-        scopes += scope.get_children()
-    return {each.get_name() for scope in scopes for each in scope.get_symbols() if each.is_global()} - own
+    """The global names that some Python uses. In other code, all its words."""
+    if language == "python":
+        with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+            scopes = [symtable.symtable(code, FILENAME, "exec")]
+            for scope in scopes:
+                scopes += scope.get_children()
+            return {each.get_name() for scope in scopes for each in scope.get_symbols() if each.is_global()}
+    return set(re.findall(r"\w+", code))
 
 
 def _one_import_a_piece(library: Sequence[Piece], language: str) -> Iterator[Piece]:
@@ -125,8 +95,7 @@ def _one_import_a_piece(library: Sequence[Piece], language: str) -> Iterator[Pie
             yield piece
 
 
-def _rank(piece: Piece) -> int:
-    """Where a piece must stand: a file's header, then its imports, then the rest."""
-    if piece.kind in ("import", "statement") and _HEADER.search(piece.text):
-        return 0
-    return 1 if piece.kind == "import" else 2
+def _place(piece: Piece) -> int:
+    if piece.kind in ("import", "statement") and _OPENS_A_FILE.search(piece.text):
+        return _HEADER
+    return _IMPORTS if piece.kind == "import" else _BODY

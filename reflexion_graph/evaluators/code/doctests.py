@@ -3,9 +3,10 @@
 import ast
 import builtins
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from reflexion_graph.evaluators.code.stub import parsed
+from reflexion_graph.evaluators.code.syntax import called_in
 from reflexion_graph.evaluators.code.values import (
     LONGEST,
     MOST_PLACES,
@@ -56,7 +57,7 @@ def free_names(tree: ast.AST) -> set[str]:
     return read - bound
 
 
-def doctests(task: str, functions: Collection[str]) -> Iterator[str]:
+def doctests(task: str, functions: set[str]) -> Iterator[str]:
     """A test for each step that shows a result, after the earlier steps that it depends on."""
     steps = list(_PROMPT.finditer(task))[:_MOST_STEPS]
     shows_results = any(not _NOTHING.match(task, step.end("gap")) for step in steps)
@@ -72,11 +73,17 @@ def doctests(task: str, functions: Collection[str]) -> Iterator[str]:
         elif len(tree.body) == 1 and isinstance(tree.body[0], ast.Expr):
             silent = shows_results and not session and "#" not in source
             check = _check(tree.body[0].value, task, step.end("gap"), none_if_silent=silent)
-        test = parsed("\n".join([*session, check])) if check else None
-        if test and (names := free_names(test)) <= set(functions) and (names or session):
-            yield "\n".join([*session, str(check)])
-        if session or not isinstance(tree.body[0], ast.Expr | ast.Assert):
-            session += [] if check and check.startswith("try:") else [source]
+        test = "\n".join([*session, check or ""])
+        whole = parsed(test) if check else None
+        if (
+            whole
+            and free_names(whole) <= functions
+            and (session or free_names(whole) or called_in(test) & functions)
+        ):
+            yield test
+        has_raised = check and check.startswith("try:")
+        if not has_raised and (session or not isinstance(tree.body[0], ast.Expr | ast.Assert)):
+            session.append(source)
 
 
 def _check(expression: ast.expr, task: str, shown: int, *, none_if_silent: bool) -> str | None:

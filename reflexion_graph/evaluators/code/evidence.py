@@ -36,10 +36,11 @@ class Finding:
 
 
 def weigh(findings: Sequence[Finding], *, require_all: bool) -> Verdict:
-    """The most trusted kind of test that is present decides, unless all are required."""
+    """Every given test and example must pass. Written tests decide only alone, or if all are required."""
     kinds = [[each for each in findings if each.evidence == kind] for kind in _MOST_TRUSTED_FIRST]
     kinds = [kind for kind in kinds if kind]
-    passed = all(finding.passed for finding in (findings if require_all else kinds[0]))
+    trusted = [finding for finding in findings if finding.evidence != WRITTEN_TESTS]
+    passed = all(finding.passed for finding in (findings if require_all else trusted or findings))
     feedback = "\n\n".join(_report(kind, require_all=require_all) for kind in kinds)
     return Verdict(passed, _score(kinds), feedback, evidence=kinds[0][0].evidence)
 

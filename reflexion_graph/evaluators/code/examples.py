@@ -14,8 +14,9 @@ from dataclasses import dataclass
 from itertools import islice
 
 from reflexion_graph.evaluators.code.doctests import doctests, equals, free_names, raises
-from reflexion_graph.evaluators.code.stub import Stub, given_code, parsed, prose_signatures
-from reflexion_graph.evaluators.code.syntax import SYNTAXES
+from reflexion_graph.evaluators.code.settled import stated_calls
+from reflexion_graph.evaluators.code.stub import Stub, asked_for, given_code, parsed, prose_signatures
+from reflexion_graph.evaluators.code.syntax import SYNTAXES, called_in
 from reflexion_graph.evaluators.code.values import (
     bracketed,
     places_compared,
@@ -25,7 +26,7 @@ from reflexion_graph.evaluators.code.values import (
     value_at,
 )
 
-MOST_EXAMPLES = 30
+MOST_EXAMPLES = 100
 _MOST_CANDIDATES = 300
 
 _EQUALS = {
@@ -94,7 +95,7 @@ def read_examples(task: str, language: str = "python") -> list[str]:
     if _PRINTS.search(task) and not _RETURNS.search(task):
         return []  # What such examples show is printed, and a test sees only what is returned.
     given, stub = given_code(task, language)
-    called = _called(task)
+    called = _called(task) | asked_for(task, language)
     if language != "python":
         return _consistent(list(_braced_examples(task, stub, called, language)))
     declared = {name for piece in given for name in piece.names}
@@ -103,7 +104,8 @@ def read_examples(task: str, language: str = "python") -> list[str]:
     targets = {stub.name} if stub else named or called
     in_prose = () if _needs_an_instance(task, stub) else _prose_examples(task, stub, targets)
     tests = [*doctests(task, known), *_assertions(task, known), *in_prose]
-    return _consistent([(_claimed_of(tree), ast.unparse(tree)) for tree in map(snippet, tests) if tree])
+    tests = [ast.unparse(tree) for tree in map(snippet, tests) if tree]
+    return _consistent([(_subject(test), test) for test in tests])
 
 
 def _prose_examples(task: str, stub: Stub | None, targets: set[str]) -> Iterator[str]:
@@ -149,19 +151,15 @@ def _needs_an_instance(task: str, stub: Stub | None) -> bool:
 def _called(task: str) -> set[str]:
     """The functions that a task calls, except well-known ones such as `len` and `sqrt`."""
     names = set(re.findall(r"(?<![\w.:])([A-Za-z_]\w++)\(", task))
-    asked_for = re.findall(
+    wanted = re.findall(
         r"(?i)\b(?:write|implement|define|named|called|function(?= `?\w++[`(,.])) `?(\w+)", task
     )
-    return names - set(dir(builtins)) - (set(dir(math)) - set(asked_for))
+    return names - ({*dir(builtins), *dir(math)} - set(wanted))
 
 
-def _claimed_of(test: ast.Module) -> str:
-    match test.body:
-        case [
-            ast.Assert(test=ast.Compare(left=ast.Call() | ast.ListComp() as call, ops=[ast.Eq() | ast.Is()]))
-        ]:
-            return ast.unparse(call)
-    return ast.unparse(test)
+def _subject(test: str) -> str:
+    """The call whose result a test states. A test of several steps is its own subject."""
+    return test if "\n" in test else next(stated_calls(test, "python"), test)
 
 
 def _consistent(examples: Sequence[tuple[str, str]]) -> list[str]:
@@ -203,12 +201,11 @@ def _mentions(
         before = text[max(call.start() - 200, 0) : call.start()].rpartition("\n")[2]
         end = bracketed(text, call.end() - 1, language)
         code = end and spelled(text[call.start() : end], language, call=True)
-        if end and code and not _PART_OF_MORE.search(before):
-            yield (
-                (function.callee + code[len(call[1]) :] if function and function.name == call[1] else code),
-                before,
-                end,
-            )
+        if not (end and code) or _PART_OF_MORE.search(before):
+            continue
+        if function and function.name == call[1]:
+            code = function.callee + code.removeprefix(call[1])
+        yield code, before, end
 
 
 def _calls(
@@ -241,7 +238,7 @@ def _assertions(task: str, names: set[str]) -> Iterator[str]:
     for line in islice(re.finditer(r"(?m)^[ \t`*-]*+(assert .*)", task), _MOST_CANDIDATES):
         code = line[1].rstrip("` ")
         tree = snippet(code)
-        if tree and (used := free_names(tree)) and used <= names:
+        if tree and free_names(tree) <= names and (free_names(tree) or called_in(code) & names):
             yield code
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from reflexion_graph.core.text import without_thinking
 from reflexion_graph.evaluators.code.syntax import SYNTAXES, masked
 
 # Models open a fence after a list marker or a sentence as readily as on a line of its own.
@@ -21,6 +22,11 @@ class Block(NamedTuple):
     lead: str = ""
     """The text between the block before and this one."""
     is_closed: bool = True
+
+
+def plain_reply(reply: str) -> str:
+    """`reply` with Unix line endings, and without reasoning or a last token such as `<|im_end|>`."""
+    return re.sub(r"<\|\w+\|>\s*\Z", "", without_thinking(re.sub(r"\r\n?", "\n", reply)))
 
 
 def fenced_blocks(text: str) -> Iterator[Block]:

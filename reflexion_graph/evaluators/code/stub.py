@@ -24,6 +24,12 @@ warnings.filterwarnings("ignore", module=FILENAME)
 
 _PYTHON_PLACEHOLDER = re.compile(r"(?:pass|\.\.\.|raise NotImplementedError.*)?")
 _BRACED_PLACEHOLDER = re.compile(r"\s*(?:(?:todo!|unimplemented!|panic|throw )[^;{}]*;?)?[\s};]*")
+# As in "Write sum(items)", "implement your own `min` and `max`" and "a function named abs".
+_REQUEST = re.compile(
+    r"(?i)\b(?:(?:write|(?:re-?)?implement|define|create|complete)"
+    r"(?: (?:an?|the|your|own|new|two|python|functions?))*+:? "
+    r"(?:`?\w++(?:\([^()\n]*+\)`?|`)(?:, and |, | and )?)++|function (?:named|called) `?\w++)"
+)
 
 
 @dataclass(frozen=True)
@@ -121,10 +127,20 @@ def _braced_stub(piece: Piece, language: str) -> Stub | None:
     return None
 
 
+def asked_for(task: str, language: str) -> set[str]:
+    """The functions that a task plainly asks for, even where the language has its own of that name."""
+    stub = stub_in(task, language)
+    names = {stub.name} if stub else set()
+    for request in _REQUEST.findall(task):
+        names.update(re.findall(r"\w+(?=[(`]|$)", request))
+    return names
+
+
 def prose_signatures(task: str) -> dict[str, str]:
     """The parameters of each function that a task names in a sentence, as in "Write `pad(text, width)`"."""
     signatures: dict[str, str] = {}
+    only_mentioned = set(dir(builtins)) - asked_for(task, "python")
     for found in re.finditer(r"(?<![\w.])([a-z_]\w*+)\(([^()\n]{1,200})\)(?! ?=[^=>])", task):
-        if not hasattr(builtins, found[1]) and parsed(f"def {found[0]}: pass"):
+        if found[1] not in only_mentioned and parsed(f"def {found[0]}: pass"):
             signatures.setdefault(found[1], found[2])
     return signatures

@@ -84,6 +84,14 @@ SYNTAXES = {
     ),
 }
 
+ELISION = re.compile(
+    r"(?im)^[ \t]*+(?:(?:pass|\.\.\.) *)?(?:#|//|/\*|<!--|--)[ \t(\[]*+(?:\.\.\.|\u2026"
+    r"|.{0,40}\b(?:rest of (?:the |your )?(?:file|code|class|module)|same as (?:before|above)\W*$"
+    r"|(?:existing|other|remaining|previous) (?:code|methods|functions|imports))"
+    r"|(?:the rest |everything else |\S+ )?(?:(?:is|are|remains?|stays?) )?unchanged\W*$).*"
+)
+"""A comment that stands for code that was left out."""
+
 _CONTINUES = re.compile(r"[\s{)\].]|(?:else|elif|except|finally|catch|where)\b")
 _INTRODUCES = re.compile(r"@|#\[|template\b[^(;{]*$")
 _OPENS_CODE = re.compile(rf'{_INTRODUCES.pattern}|"""|#!')
