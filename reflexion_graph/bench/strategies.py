@@ -58,7 +58,9 @@ STRATEGIES = {
     for strategy in (
         Strategy("single", "a single try", "One attempt.", retries=False),
         Strategy("retry", "plain retry", "The same prompt again."),
-        Strategy("temperature", "retry at rising temperature", "Hotter each time.", raises_temperature=True),
+        Strategy(
+            "temperature", "retry at rising temperature", "The same prompt, hotter.", raises_temperature=True
+        ),
         Strategy("feedback", "retry with feedback", "Also sees what failed.", sees_last_attempt=True),
         _PAPER,
         _OURS,

@@ -11,6 +11,7 @@ import click
 from reflexion_graph.cli import options
 from reflexion_graph.cli.progress import progress_bar
 from reflexion_graph.cli.terminal import CouldNotRun, printable
+from reflexion_graph.core.usage import format_dollars
 
 if TYPE_CHECKING:
     from reflexion_graph.bench import Progress, Report
@@ -109,7 +110,6 @@ def compare(
 
     from reflexion_graph import bench
     from reflexion_graph.bench.folder.run_folder import REPORT_JSON, REPORT_PAGE
-    from reflexion_graph.core.usage import format_dollars
     from reflexion_graph.tools.sandbox import Sandbox
 
     sandbox = Sandbox(confinement="unconfined" if unconfined else "auto")
@@ -149,8 +149,6 @@ def _print(report: "Report") -> None:
 
 @contextmanager
 def _progress_shown(out: Path) -> Iterator[Callable[["Progress"], None]]:
-    from reflexion_graph.core.usage import format_dollars
-
     spent = 0
 
     def show(now: "Progress") -> None:

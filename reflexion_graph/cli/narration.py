@@ -51,4 +51,4 @@ def summarise(result: "Output") -> None:
 def section(title: str, text: str, colour: str | None = None) -> None:
     click.secho(printable(title), fg=colour, bold=True, err=True)
     # Indented, so that no text from a model can pass for a title.
-    click.echo(indent(printable(text), "    ") + "\n" * bool(text), err=True)
+    click.echo(indent(printable(text), "    ") + "\n" if text else "", err=True)

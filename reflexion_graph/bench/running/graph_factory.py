@@ -42,16 +42,16 @@ class GraphFactory:
         # A single try has no use for a verdict, and is not charged for one unless it decides the result.
         if strategy.critic == "none" or (task.grader and not strategy.retries):
             return "none"
-        return strategy.critic if self.suite.writes_tests else "ours"
+        return strategy.critic if self.suite.family == "programming" else "ours"
 
     def graph(self, task: Task, strategy: Strategy, trial: int, memory: Memory, saver: Checkpointer) -> Graph:
         """The graph for one trial. Only the actor's model differs from trial to trial."""
         chat = self.models.first if trial == 1 else self._retry_model(strategy, trial)
         critic = self.critic(task, strategy)
         evaluator = task.evaluator(self.models.first, critic)
-        # The paper's strategies keep its window of lessons.
-        window = {"window": self.suite.papers_window} if strategy.critic != "ours" else {}
-        settings: dict[str, Any] = {**window, **self.settings}
+        settings = dict(self.settings)
+        if strategy.critic != "ours":  # The paper's strategies keep its window of lessons.
+            settings.setdefault("window", 1 if self.suite.family == "programming" else 3)
         return create_reflexion(
             chat,
             actor=task.actor(chat),

@@ -75,8 +75,6 @@ class Suite:
     """Tasks that memory learns from, and that are not scored."""
     notes: Sequence[str] = ()
     """What a reader of the report must know about how these tasks are judged."""
-    writes_tests: bool = False
-    papers_window: int = 3
     settings: Mapping[str, Any] = field(default_factory=dict)
 
 

@@ -128,8 +128,10 @@ def _told_apart(conversation: Conversation, row_id: str | None, user: str | None
 
 
 def _messages(row: Row) -> list[BaseMessage]:
-    if not (names := row.filled(*_MESSAGES)):
+    if not row.fields.keys() & _MESSAGES:
         raise row.lacks("messages")
+    if not (names := row.filled(*_MESSAGES)):
+        return []
     if not isinstance(logged := row.structure(names[0]), list):
         raise ValueError(f"`{names[0]}` must be a JSON array of messages.")
     messages = read_messages(logged)

@@ -46,10 +46,15 @@ def test_a_rating_becomes_a_verdict(rating, pass_at, passed):
 
 
 def test_an_unrated_row_is_kept_unless_the_chat_was_abandoned(caplog):
-    rows = read({"messages": CHAT}, {"messages": CHAT[:1]}, {"messages": CHAT, "score": 0, "Task ID": 7.0})
+    rows = read(
+        {"messages": CHAT},
+        {"messages": CHAT[:1]},
+        {"messages": None},
+        {"messages": CHAT, "score": 0, "Task ID": 7.0},
+    )
 
     assert [(each.passed, each.task_id) for each in rows] == [(None, None), (False, "7")]
-    assert caplog.messages == ["Unrated rows left out, for want of a user's message or a reply: 1."]
+    assert caplog.messages == ["Unrated rows left out, for want of a user's message or a reply: 2."]
 
 
 def test_a_field_that_is_not_read_is_named(caplog):

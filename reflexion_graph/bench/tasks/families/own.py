@@ -35,7 +35,7 @@ _SAME_CHECK = (
 
 def own_suite(rows: Sequence[Row], options: TaskOptions) -> Suite:
     tasks = each_row(rows, lambda row: _task(row, options))
-    by_answer = [_is_matched(task.given, options) or _sees_reference(task.given, options) for task in tasks]
+    by_answer = [_sees_reference(task.given, options) for task in tasks]
     notes = [TOLD_BY_THE_ANSWER] if any(by_answer) else []
     if not (options.grader or all(by_answer)):
         notes.append(_SAME_CHECK)
@@ -115,5 +115,5 @@ def _is_matched(given: Any, options: TaskOptions) -> bool:
 
 
 def _sees_reference(given: Any, options: TaskOptions) -> bool:
-    """Whether a judge, or an evaluator of the user's, is handed the expected answer."""
-    return "reference" in given and bool(options.evaluator or options.criteria)
+    """Whether what judges a trial is handed the expected answer. Tests alone are not."""
+    return "reference" in given and bool(options.evaluator or options.criteria or "tests" not in given)

@@ -22,13 +22,8 @@ _VISIBLE = (
 
 def programming_suite(rows: Sequence[Row], sandbox: Sandbox) -> Suite:
     tasks = each_row(rows, lambda row: _task(row, sandbox))
-    return Suite(
-        family="programming",
-        tasks=tasks,
-        notes=sorted({_HIDDEN if task.grader else _VISIBLE for task in tasks}),
-        writes_tests=True,
-        papers_window=1,
-    )
+    notes = sorted({_HIDDEN if task.grader else _VISIBLE for task in tasks})
+    return Suite(family="programming", tasks=tasks, notes=notes)
 
 
 def _task(row: Row, sandbox: Sandbox) -> Task:
