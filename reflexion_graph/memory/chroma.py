@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from langchain_core.embeddings import Embeddings
 
 from reflexion_graph.memory.backends.chroma import ChromaBackend
+from reflexion_graph.memory.brief import Limits
 from reflexion_graph.memory.embedder import embedder_for
-from reflexion_graph.memory.playbook import Playbook
-from reflexion_graph.memory.ranking import Limits
+from reflexion_graph.memory.picking import MAX_RULES, MIN_SIMILARITY
+from reflexion_graph.memory.playbook import Names, Playbook
 
 
 class ChromaMemory(Playbook):
@@ -16,36 +17,39 @@ class ChromaMemory(Playbook):
 
     Args:
         path: A folder, or the URL of a Chroma server.
-        namespace: Lessons and rules never leave theirs. With `None`, every call must name one.
-        embeddings: What finds the rules for a task. The default is MiniLM, in process.
+        namespace: A name, or several from the general to the particular. With `None`, every call names one.
+        embeddings: What finds the rules for a message. The default is MiniLM, in process.
         frozen: Recall, but write nothing.
-        min_similarity: How close a task must be to some rule's task to be shown any rule, as a cosine.
-        max_rules: The most rules that one recall brings, besides pinned ones.
-        rule_tokens: The most tokens that the rules of one recall take together.
+        min_similarity: The score that a rule must reach to be picked.
+        max_rules: The most picks. With `None`, only `rule_tokens` limits them.
+        policy_tokens: The budget for the policy, besides pinned rules and those tied to the agent's tools.
+        rule_tokens: The budget for the notes.
         headers: Sent to the server with each request.
         timeout: Seconds to wait for the server, or for another process that holds the folder.
-        review: Keep each rule that a model wrote pending until a person approves it.
+        review: By default, a rule that a model learns from a user waits for a person before it serves others.
+            With `True` every rule that a model writes waits, and with `False` none does.
     """
 
     def __init__(
         self,
         path: str | os.PathLike[str] = ".reflexion",
         *,
-        namespace: str | None = "default",
+        namespace: Names = "default",
         embeddings: Embeddings | None = None,
         frozen: bool = False,
-        min_similarity: float = 0.4,
-        max_rules: int | None = None,
+        min_similarity: float = MIN_SIMILARITY,
+        max_rules: int | None = MAX_RULES,
+        policy_tokens: int = 4_000,
         rule_tokens: int = 1_000,
         headers: Mapping[str, str] | None = None,
         timeout: float = 30,
-        review: bool = False,
+        review: bool | None = None,
     ) -> None:
         super().__init__(
             ChromaBackend.at(path, headers, timeout),
             namespace=namespace,
             embedder=embedder_for(embeddings),
-            limits=Limits(min_similarity, max_rules, rule_tokens),
+            limits=Limits(policy_tokens, rule_tokens, max_rules, min_similarity),
             frozen=frozen,
             review=review,
         )

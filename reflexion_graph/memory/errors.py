@@ -2,7 +2,7 @@
 
 
 class StoreError(RuntimeError):
-    """The lessons could not be read or written. What was stored before is untouched."""
+    """The memory could not be read or written. Nothing that was stored before is lost."""
 
 
 class EmbedderError(StoreError):
@@ -11,3 +11,7 @@ class EmbedderError(StoreError):
 
 class FormatError(StoreError, ValueError):
     """A store or an export that this version cannot read."""
+
+
+class NamespaceError(ValueError):
+    """A call named no usable namespace."""

@@ -1,213 +1,219 @@
-"""The export: JSON Lines, a lesson to a line, each with its format, so that any part of a file is a file."""
+"""Exports, imports and copies. An export is JSON Lines, a record to a line, each with its format."""
 
 import json
 import os
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import asdict
-from datetime import UTC, datetime
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Annotated, Any, Literal
+from typing import IO, Any
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
-from reflexion_graph.memory import lessons
-from reflexion_graph.memory.book import Book
+from reflexion_graph.memory import history, reviewing
+from reflexion_graph.memory.embedder import Vector
 from reflexion_graph.memory.errors import FormatError
-from reflexion_graph.memory.events import (
-    EVENTS,
-    FORMAT,
-    MAX_TASK,
-    MAX_TEXT,
-    Event,
-    digest,
-    in_order,
-    lesson_id,
-    microseconds,
-    storable,
-)
-from reflexion_graph.memory.protocol import Lesson, LessonState
-from reflexion_graph.memory.upgrade import KINDS, upgraded
+from reflexion_graph.memory.namespace import Namespace, as_json, from_json, put_step
+from reflexion_graph.memory.records import FORMAT, Change, Lesson, Moment, Source, Use
 from reflexion_graph.runtime.files import replace_file
+from reflexion_graph.runtime.rows.reader import read_rows
 
-MAX_IMPORT = 256_000_000
-"""In bytes. An import is checked whole, in memory, before any of it is stored."""
+File = str | os.PathLike[str] | IO[str] | IO[bytes]
 
-_Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_TEXT)]
-_EventKey = Annotated[str, StringConstraints(pattern=f"^({'|'.join(KINDS)}):[0-9a-f]{{16}}$")]
-_Moment = Annotated[int, Field(strict=True, ge=0, lt=2**57)]
+# JSON allows these bare, but they break lines in some readers and drive terminals.
+_UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
-class _Line(BaseModel):
-    """As exported, or as a person writes it, with as little as `text`."""
+@dataclass
+class Records:
+    """All that a namespace holds. Its rules follow from their changes."""
+
+    changes: list[Change] = field(default_factory=list)
+    sources: list[Source] = field(default_factory=list)
+    lessons: list[Lesson] = field(default_factory=list)
+    uses: list[Use] = field(default_factory=list)
+
+    def count(self) -> int:
+        return len({change.rule for change in self.changes}) + len(self.lessons)
+
+    def extend(self, other: "Records") -> None:
+        self.changes += other.changes
+        self.sources += other.sources
+        self.lessons += other.lessons
+        self.uses += other.uses
+
+
+class _OwnLine(BaseModel):
+    """A rule as a person writes it, with as little as `text`."""
 
     model_config = ConfigDict(extra="forbid")
 
-    format: Literal[1, 2] = 1
-    text: _Text
-    rule: _Text | None = None
+    text: str
     task: str | None = None
-    task_id: str | None = None
-    run_id: str | None = None
-    model: str | None = None
-    origin: Literal["reflector", "person"] = "person"
-    created: datetime | None = None
-    state: LessonState | None = None
-    events: dict[_EventKey, _Moment] | None = None
-    """Format 1's record."""
-    history: list[Event] | None = None
-    """Format 2's record. The other fields then follow from it."""
-    checksum: str | None = None
-    # For readers of the file. These follow from the fields above.
-    id: Any = None
-    passes: int | None = None
-    failures: int | None = None
-    repeats: int | None = None
+    pinned: bool = False
+    user: str | int | None = None
+    starts: Moment = None
+    expires: Moment = None
+    tools: list[str] = []
+    forbid: str | None = None
 
 
-def lines(book: Book) -> list[str]:
-    written = []
-    for lesson in lessons.listed(book):
-        # A lesson's line holds its rules too, so that any part of a file can be imported.
-        keys = [
-            lesson.id,
-            *(
-                rule.id
-                for rule in lessons.taught(book, lesson.id)
-                if lessons.listed_under(book, rule.id) == lesson.id
-            ),
-        ]
-        events = sorted(
-            {event for key in keys for event in book.journal.story(key)}, key=lambda e: (in_order(e), e.ids)
-        )
-        history = EVENTS.dump_python(events, mode="json", exclude_defaults=True)
-        fields = {name: value for name, value in asdict(lesson).items() if name != "newer_than"}
-        text = json.dumps(
-            {"format": FORMAT, **fields, "checksum": _checksum(lesson), "history": history},
-            ensure_ascii=False,
-        )
-        # JSON allows these bare, but they break lines in some readers and drive terminals.
-        unsafe = "[\x7f-\x9f\u2028-\u202e\u2066-\u2069]"
-        written.append(re.sub(unsafe, lambda found: json.dumps(found[0])[1:-1], text) + "\n")
-    return written
+def read_all(namespace: Namespace) -> Records:
+    namespace.catch_up()
+    return Records(
+        history.in_order(namespace.find(Change).values()),
+        sorted(namespace.find(Source).values(), key=lambda source: (source.said, source.id)),
+        sorted(namespace.find(Lesson).values(), key=lambda lesson: (lesson.created, lesson.id)),
+        sorted(namespace.find(Use).values(), key=lambda use: (use.time, use.id)),
+    )
 
 
-def write(
-    lines: Sequence[str], file: str | os.PathLike[str] | IO[str], namespaces: Callable[[], list[str]]
-) -> None:
-    """Replace a file only once the whole export is on disk, so that a failure spares an earlier one."""
+def merge_in(namespace: Namespace, records: Records, vectors: Mapping[str, Vector] | None = None) -> None:
+    """Add the records that are new. Doing so twice changes nothing, and what was erased stays erased."""
+    namespace.catch_up()
+    erased = namespace.erased({each.owner for each in (*records.sources, *records.lessons) if each.owner})
+    known = namespace.get(Source, (source.id for source in records.sources))
+    gone = set(namespace.erased({change.rule for change in records.changes}))
+    sources = [
+        Source(id=source.id, erased="rules")
+        if erased.get(source.owner or "", "") >= source.said > ""
+        else source
+        for source in records.sources
+        if source.id not in known and not (source.rules and gone.issuperset(source.rules))
+    ]
+    blank = {source.lesson for source in records.sources if source.id in known and known[source.id].erased}
+    blank.update(namespace.get(Lesson, (lesson.id for lesson in records.lessons)))
+    lessons = [
+        lesson
+        for lesson in records.lessons
+        if lesson.id not in blank
+        and gone.isdisjoint(lesson.learned)
+        and erased.get(lesson.owner or "", "") <= lesson.created
+    ]
+    known_uses = namespace.get(Use, (use.id for use in records.uses))
+    namespace.put(*sources, *lessons, *(use for use in records.uses if use.id not in known_uses))
+    # A rule's changes go together, so that a reader never sees it in a state that it had left.
+    changes = sorted(records.changes, key=lambda change: (change.rule, -change.revision))
+    namespace.write([put_step(change) for change in changes if change.rule not in gone], vectors=vectors)
+
+
+def copy(source: Namespace, target: Namespace) -> None:
+    records, table = read_all(source), source.rules_table()
+    stored = source.with_vectors(source.backend.find(table, vectors=True) if table else [])
+    merge_in(target, records, {rule.text: vector for rule, vector in stored})
+
+
+def lines(records: Records) -> list[str]:
+    by_rule: dict[str, list[Change]] = {}
+    for change in records.changes:
+        by_rule.setdefault(change.rule, []).append(change)
+    rows: list[dict[str, Any]] = [
+        {
+            "record": "rule",
+            "id": rule.id,
+            "text": rule.text,
+            "state": rule.state,
+            "history": list(map(as_json, changes)),
+        }
+        for changes in by_rule.values()
+        if (rule := history.rule_from(changes, ""))
+    ]
+    for record in (*records.lessons, *records.sources, *records.uses):
+        rows.append({"record": type(record).__name__.lower(), **as_json(record)})
+    texts = (json.dumps({"format": FORMAT, **row}, ensure_ascii=False) for row in rows)
+    return [_UNSAFE.sub(lambda found: json.dumps(found[0])[1:-1], text) + "\n" for text in texts]
+
+
+def write(lines: Sequence[str], file: str | os.PathLike[str] | IO[str], namespaces: Iterable[str]) -> None:
+    """A file is replaced only by a whole export, and only if it is an export itself."""
     if not isinstance(file, str | os.PathLike):
         file.writelines(lines)
         return
     path = Path(file)
-    if not lines and path.is_file() and path.stat().st_size:
-        held = ", ".join(map(repr, namespaces())) or "none"
-        raise ValueError(f"There is no lesson to export, so {file} was kept. Namespaces here: {held}.")
+    if path.is_file() and path.stat().st_size:
+        if not lines:
+            held = ", ".join(map(repr, namespaces)) or "none"
+            raise ValueError(f"There is nothing to export, so {file} was kept. Namespaces here: {held}.")
+        with path.open("rb") as old:
+            if not old.read(11) == b'{"format": ':
+                raise ValueError(f"{file} is not an export, so it was kept. Name another file, or delete it.")
     replace_file(path, lines)
 
 
-def read(file: str | os.PathLike[str] | IO[bytes] | IO[str], now: int) -> tuple[int, list[Event]]:
-    """How many lessons the file holds, and their events."""
-    if isinstance(file, str | os.PathLike):
-        with Path(file).open("rb") as opened:
-            return read(opened, now)
-    content = file.read(MAX_IMPORT + 1)
-    if len(content) > MAX_IMPORT:
-        raise FormatError(f"An import holds at most {MAX_IMPORT // 10**6} MB. Split the file between lines.")
-    held, events = set(), []
-    for number, line in enumerate(
-        (content.encode() if isinstance(content, str) else content).splitlines(), 1
-    ):
-        try:
-            if text := line.decode("utf-8-sig").strip():
-                line_events = _events(parsed := _parse(text), now + number)
-                held.add(lesson_id(parsed.text, parsed.task or "", parsed.task_id))
-                events += line_events
-        except (ValueError, OverflowError) as error:
-            raise FormatError(f"Line {number} {_fault(error)}. Nothing was imported.") from error
-    return len(held), events
-
-
-def _parse(text: str) -> _Line:
+def read(file: File) -> tuple[Records, list[dict[str, Any]]]:
+    """The exported records of a file, and the checked keywords of each rule that a person wrote in it."""
+    records, own, older = Records(), [], []
     try:
-        return _Line.model_validate_json(text)
+        for row in read_rows(file, columns=["text"]):
+            with row.named_in_errors():
+                version = row.fields.get("format")
+                if version == FORMAT:
+                    records.extend(_records({k: v for k, v in row.fields.items() if k != "format"}))
+                elif isinstance(version, int) and version > FORMAT:
+                    raise ValueError(f"its format {version} is newer than {FORMAT}: upgrade reflexion-graph")
+                elif version is None and row.fields.keys().isdisjoint(_OLDER_FIELDS):
+                    own.append(_own_rule(row.fields))
+                else:
+                    older.append(row)
+        if older:
+            from reflexion_graph.memory.migrate import from_export
+
+            records.extend(from_export(older))
+    except ValueError as error:
+        raise FormatError(f"{str(error).rstrip('.')}. Nothing was imported.") from error
+    return records, own
+
+
+_OLDER_FIELDS = {"rule", "task_id", "origin", "state", "events", "history", "created"}
+
+
+def _records(fields: dict[str, Any]) -> Records:
+    try:
+        match fields.pop("record", None):
+            case "lesson":
+                return Records(lessons=[from_json(Lesson, fields)])
+            case "source":
+                return Records(sources=[from_json(Source, fields)])
+            case "use":
+                return Records(uses=[from_json(Use, fields)])
+            case "rule":
+                return Records(changes=_checked_history(fields))
     except ValidationError as error:
-        for fault in error.errors():
-            if fault["loc"] == ("format",) and isinstance(fault["input"], int) and fault["input"] > FORMAT:
-                raise ValueError(
-                    f"has format {fault['input']}, newer than {FORMAT}: upgrade reflexion-graph"
-                ) from error
-        raise
+        raise ValueError(fault_in(error)) from None
+    raise ValueError("its `record` is not rule, lesson, source or use")
 
 
-def _events(line: _Line, now: int) -> list[Event]:
-    if line.history is not None:
-        if line.checksum not in (None, _checksum(line)):
-            raise ValueError("was edited, but its fields follow from its `history`: remove that to edit them")
-        if not any(event.text == line.text for event in line.history):
-            raise ValueError("has a `text` that is not in its `history`: remove `history` to change the text")
-        if any(event.kind not in ("verdict", "undone") and not event.ids for event in line.history):
-            raise ValueError("has an event with no `ids` in its `history`")
-        return line.history
-    created = microseconds(line.created.replace(tzinfo=line.created.tzinfo or UTC)) if line.created else now
-    if not 0 <= created < 2**57 - 1:
-        raise ValueError("has a date in `created` that is out of range")
-    by_hand = line.origin == "person" and "rule" not in line.model_fields_set
-    events = list(
-        upgraded(
-            _record_for(line.state or "promoted", created) if line.events is None else line.events,
-            text=line.text,
-            rule=line.text if by_hand else line.rule,
-            task=storable(line.task, MAX_TASK),
-            task_id=line.task_id,
-            run_id=line.run_id,
-            model=line.model,
-            origin=line.origin,
-            created=created,
-        )
-    )
-    _check(line, events)
-    return events
-
-
-def _checksum(lesson: Lesson | _Line) -> str:
-    return digest(lesson.state, lesson.rule, lesson.task, lesson.task_id, lesson.passes, lesson.failures)
-
-
-def _record_for(state: LessonState, at: int) -> dict[str, int]:
-    """Its keys are fixed, so that importing a file again changes nothing."""
-    kinds = {"promoted": ["added"], "draft": ["written"], "retired": ["added", "retired"]}[state]
-    return {f"{kind}:{digest('import')}": at + step for step, kind in enumerate(kinds)}
-
-
-def _check(line: _Line, events: Sequence[Event]) -> None:
+def _checked_history(fields: Mapping[str, Any]) -> list[Change]:
     """A field that a person changed must not be ignored silently."""
-    if (line.state, line.passes, line.failures, line.repeats) == (None,) * 4:
-        return
-    book = Book()
-    for event in events:
-        book.apply(event)
-    lesson = lessons.listed(book)[0]
-    if line.state not in (None, lesson.state):
-        raise ValueError(
-            f"says {line.state}, but its events say {lesson.state}: remove `events` to set a state"
+    listed = fields.get("history")
+    changes = [from_json(Change, each) for each in listed] if isinstance(listed, list) else []
+    try:
+        rule = history.rule_from(changes, "")
+    except KeyError:
+        rule = None
+    if rule is None or {change.rule for change in changes} != {rule.id}:
+        raise ValueError("its `history` is not that of one rule")
+    if (fields.get("text"), fields.get("state")) != (rule.text, rule.state):
+        raise ValueError("it was edited, but follows from its `history`: keep only `text` to add it anew")
+    reviewing.checked_fields({"forbid": rule.forbid, "starts": rule.starts, "expires": rule.expires})
+    return changes
+
+
+def _own_rule(fields: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        line = _OwnLine.model_validate(
+            {name: value for name, value in fields.items() if value not in ("", None)}
         )
-    for count in ("passes", "failures", "repeats"):
-        if (said := getattr(line, count)) not in (None, counted := getattr(lesson, count)):
-            raise ValueError(f"says {said} {count}, but its events say {counted}: remove `{count}`")
+    except ValidationError as error:
+        raise ValueError(fault_in(error)) from None
+    return reviewing.checked_fields(line.model_dump(exclude_defaults=True))
 
 
-def _fault(error: Exception) -> str:
-    if isinstance(error, UnicodeDecodeError):
-        return "is not UTF-8: save the file in that encoding"
-    if not isinstance(error, ValidationError):
-        return str(error)
+def fault_in(error: ValidationError) -> str:
     fault = error.errors()[0]
-    if not fault["loc"]:
-        return 'is not one JSON object, such as {"text": "..."}, on a line of its own'
-    name = str(fault["loc"][0])[:40]
+    name = str(fault["loc"][0])[:40] if fault["loc"] else "value"
     if fault["type"] == "missing":
-        return f"has no `{name}`"
+        return f"it has no `{name}`"
     if fault["type"] == "extra_forbidden":
-        return f"has an unknown field `{name}`"
-    return f"has a bad `{name}`: {fault['msg']}"
+        return f"it has an unknown field `{name}`"
+    return f"it has a bad `{name}`: {fault['msg']}"

@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
 from reflexion_graph.memory.errors import FormatError
-from reflexion_graph.memory.events import MAX_TEXT
+from reflexion_graph.memory.records import MAX_TEXT
 from reflexion_graph.runtime.files import replace_file
 
 START = "<!-- reflexion:rules:start -->"

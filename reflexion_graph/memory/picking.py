@@ -18,7 +18,7 @@ from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
 from reflexion_graph.memory.embedder import Embedder, shortened
-from reflexion_graph.memory.rule import Rule
+from reflexion_graph.memory.records import Rule
 
 CANDIDATES = 100
 """How many of the nearest rules, by the vector of their text, are scored."""

@@ -1,56 +1,52 @@
-"""Lessons and rules that outlive the run, on any backend."""
+"""Rules and lessons that outlive the run, on any backend."""
 
 import copy
 import os
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from datetime import date
+from types import EllipsisType
 from typing import IO, Any, Self
 
 from langgraph.store.memory import InMemoryStore
 
-from reflexion_graph.memory import exchange, lessons, markdown, outcomes, ranking
+from reflexion_graph.core.identity import user_id
+from reflexion_graph.memory import erasure, exchange, handbook, in_use, listing, opening, recording, reviewing
 from reflexion_graph.memory.backends import Backend
 from reflexion_graph.memory.backends.chroma import ChromaBackend
+from reflexion_graph.memory.backends.deadline import awaitable
 from reflexion_graph.memory.backends.langgraph import StoreBackend
-from reflexion_graph.memory.book import Book
+from reflexion_graph.memory.brief import Brief, Limits, Match, brief_for, explained
 from reflexion_graph.memory.embedder import Embedder
-from reflexion_graph.memory.errors import StoreError
-from reflexion_graph.memory.events import (
-    MAX_TASK,
-    MAX_TEXT,
-    Event,
-    Kind,
-    digest,
-    encodable,
-    lesson_id,
-    storable,
-)
-from reflexion_graph.memory.index import RULE_TEXT
-from reflexion_graph.memory.protocol import Lesson, NamespaceError, Outcome
-from reflexion_graph.memory.replica import Replica, open_replica
-from reflexion_graph.memory.rule import STATES, AddedId, Changes, Match, Rule, RuleState
-from reflexion_graph.memory.wording import wording, words
+from reflexion_graph.memory.errors import NamespaceError, StoreError
+from reflexion_graph.memory.namespace import Namespace
+from reflexion_graph.memory.outcome import Changes, Outcome
+from reflexion_graph.memory.plan import Plan, batch_name
+from reflexion_graph.memory.records import STATES, Change, Lesson, Rule, RuleState, digest, is_id, owner_of
+from reflexion_graph.memory.wording import tokens, wording_key
 
-_MESSAGES_SEARCHED = 8
+Names = str | Sequence[str] | None
+"""A namespace, or several from the general to the particular. `None` stands for the memory's own."""
+User = str | int | None
 
 
 class Playbook:
-    """The methods that `ChromaMemory` and `StoreMemory` share. Threads and processes may call them at once.
+    """The methods that every memory shares. Threads and processes may call them at once.
 
-    Create one of those two, not this class. Each method takes `namespace=`, to use another than the memory's
-    own. An unknown id raises `ValueError`, and nothing is changed.
+    Create a `ChromaMemory` or a `StoreMemory`, not this class. Of several namespaces an agent reads all, and
+    everything else acts on the last. An unknown id raises `ValueError`, and nothing is changed. `by` says who
+    makes a change, and `batch` gives it a name under which it can be undone.
     """
 
     def __init__(
         self,
         backend: Backend,
         *,
-        namespace: str | None,
+        namespace: Names,
         embedder: Embedder,
-        limits: ranking.Limits,
+        limits: Limits,
         frozen: bool = False,
-        review: bool = False,
+        review: bool | None = None,
     ) -> None:
         self._backend = backend
         self._namespace = namespace
@@ -65,19 +61,49 @@ class Playbook:
 
     @property
     def learns(self) -> bool:
+        """Whether what is remembered now can reach a later run."""
         return not self._frozen
 
     @property
-    def namespace(self) -> str | None:
+    def namespace(self) -> Names:
         return self._namespace
 
-    def with_namespace(self, namespace: str) -> Self:
+    def with_namespace(self, namespace: str | Sequence[str]) -> Self:
         """The same memory, with another namespace as its own."""
         view = copy.copy(self)
         view._namespace = namespace
         return view
 
-    # What the loop calls.
+    def layers(self, namespace: Names = None) -> tuple[str, ...]:
+        """The namespaces that a call would use."""
+        namespace = self._namespace if namespace is None else namespace
+        if namespace is None:
+            raise NamespaceError(
+                "This memory has no namespace of its own, so each call must name one. For a run, pass "
+                'config={"configurable": {"reflexion": {"namespace": ...}}}.'
+            )
+        names = tuple(namespace) if isinstance(namespace, list | tuple) else (namespace,)
+        if not names or not all(isinstance(name, str) for name in names):
+            raise NamespaceError(f"A namespace is text, or a list of texts, not {namespace!r:.100}.")
+        return tuple(reversed(dict.fromkeys(map(str, reversed(names)))))
+
+    # What an agent calls.
+
+    def brief(
+        self,
+        messages: str | Iterable[Any],
+        namespace: Names = None,
+        user: User = None,
+        tools: Iterable[Any] = (),
+        thread: str | None = None,
+    ) -> Brief:
+        """The policy and the notes for the next reply to `messages`, by an agent with these tools.
+
+        If the store is down, the rules that this process last read are used. With none, it raises.
+        """
+        owner = owner_of(user_id(user), thread)
+        names = reviewing.tool_names([tools] if isinstance(tools, str) else tools)
+        return brief_for(messages, self._layers(namespace), owner, names, self._limits)
 
     def recall(
         self,
@@ -85,55 +111,39 @@ class Playbook:
         *,
         task_id: str | None = None,
         window: int = 3,
-        namespace: str | None = None,
-        conversation: Sequence[str] = (),
-        keep: Sequence[str] = (),
+        user: User = None,
+        namespace: Names = None,
     ) -> list[Lesson]:
-        """The task's own lessons, then the rules to show, each with the rule alone as its `text`.
+        """The newest lessons of this task, proved ones first. With no `task_id`, its text names it."""
+        if window < 1:
+            return []
+        return listing.own_lessons(self._last(namespace), task, task_id, window, owner_of(user_id(user)))
 
-        Args:
-            task: Without a `task_id`, its own lessons are those of tasks with exactly this text.
-            task_id: Whose lessons to return.
-            window: The most lessons to return.
-            namespace: Another than the memory's own.
-            conversation: Earlier user messages and tool calls, oldest first. They are searched too.
-            keep: Rules that the conversation has seen. They stay, first and in this order, unless a clearly
-                better rule needs the room.
-        """
-        replica, task_id = self._replica(namespace), task_id and encodable(task_id)
-        texts = self._searched(replica, task, conversation)
-        with replica.reading() as book:
-            own = ranking.own_lessons(book, storable(task, MAX_TASK), task_id, window)
-            shown = [match.rule for match in self._matches(replica, texts, task_id, keep) if match.shown]
-            ids, given = {rule.id for rule in shown}, {lesson.id for lesson in own}
-            return own + [
-                lessons.as_lesson(
-                    book, rule, hide=task_id, newer_than=ranking.older_look_alike(book, rule.id, ids)
-                )
-                for rule in shown
-                if rule.id not in given
-            ]
+    def record(self, outcome: Outcome, *, namespace: Names = None) -> Changes:
+        """Store what a trial or a piece of feedback left, and return what changed."""
+        outcome = replace(outcome, user=user_id(outcome.user))
+        layers = self._layers(namespace)
+        return Changes() if self._frozen else recording.record(outcome, layers, self._review)
 
-    def remember(self, outcome: Outcome, *, namespace: str | None = None) -> Lesson | None:
-        """Store what one trial left, and return the lesson if the outcome held one."""
+    def remember(self, outcome: Outcome, *, namespace: Names = None) -> Lesson | None:
+        """The same as `record`, but return only the lesson."""
         return self.record(outcome, namespace=namespace).lesson
 
-    def record(self, outcome: Outcome, *, namespace: str | None = None) -> Changes:
-        """The same as `remember`, but return everything that changed."""
-        replica = self._replica(namespace)
-        if self._frozen:
-            return Changes()
-        with replica.writing() as book:
-            with book.watching() as before:
-                events = replica.apply(outcomes.events_for(outcome, replica, review=self._review))
-            if any(event.kind == "learned" for event in events):
-                replica.try_index()
-            return outcomes.changes(outcome, events, before, book)
+    def has_verdict(self, outcome: Outcome, *, namespace: Names = None) -> bool:
+        """Whether this feedback would change nothing, so that there is no need to reflect on it."""
+        return recording.is_recorded(replace(outcome, user=user_id(outcome.user)), self._last(namespace))
 
-    def has_verdict(self, outcome: Outcome, *, namespace: str | None = None) -> bool:
-        """Whether this late verdict would change nothing, so that there is no need to reflect on it."""
-        with self._replica(namespace).reading() as book:
-            return outcomes.is_repeated_verdict(book, outcome)
+    def as_shown(
+        self,
+        mark: Mapping[str, Any],
+        *,
+        namespace: Names = None,
+        user: User = None,
+        thread: str | None = None,
+    ) -> list[Rule]:
+        """The rules that a reply's mark names, in the wording that they had then."""
+        user = user_id(user)
+        return listing.as_shown(self._layers(namespace), mark, user, owner_of(user, thread))
 
     # Reading.
 
@@ -143,76 +153,126 @@ class Playbook:
         *,
         batch: str | None = None,
         flagged: bool = False,
-        namespace: str | None = None,
+        user: User = None,
+        counts: bool = True,
+        namespace: Names = None,
     ) -> list[Rule]:
-        """The rules in use or in another state, oldest first. With `state=None`, all of them."""
+        """The rules in use or in another state, oldest first. With `state=None`, all of them.
+
+        With `user`, that user's own, and otherwise no user's. `counts=False` saves reading every run's use.
+        """
         if state is not None and state not in STATES:
             raise ValueError(f"A rule's state is one of {', '.join(STATES)}, not {state!r}.")
-        with self._replica(namespace).reading() as book:
-            rules = (
-                book.rules(book.journal.ids()) if batch is None else book.batches().get(encodable(batch), [])
-            )
+        space, user = self._current(namespace), user_id(user)
+        if batch is not None:
+            found = {rule.id: rule for rule in listing.batches(space).get(batch_name(batch) or "", [])}
+        elif user is not None:
+            found = space.find(Rule, "user", [digest(user)])
+        else:
+            found = space.find(Rule, state and "state", ["promoted" if state == "expired" else str(state)])
+        rules = [rule for rule in found.values() if rule.user == user and not rule.question]
+        rules = listing.in_full(
+            space, sorted(rules, key=lambda rule: (rule.created, rule.revision)), counts=counts
+        )
         return [rule for rule in rules if state in (None, rule.state) and (rule.flag or not flagged)]
 
-    def get(self, *ids: str, namespace: str | None = None) -> list[Rule]:
+    def get(self, *ids: str, counts: bool = True, namespace: Names = None) -> list[Rule]:
         """The rules with these ids, in any state. Unknown ids are left out."""
-        with self._replica(namespace).reading() as book:
-            return book.rules(ids)
+        space = self._current(namespace)
+        found = space.get(Rule, filter(is_id, ids))
+        return listing.in_full(
+            space, [found[key] for key in dict.fromkeys(ids) if key in found], counts=counts
+        )
 
-    def history(self, id: str, *, namespace: str | None = None) -> list[Event]:  # noqa: A002
+    def questions(self, *, namespace: Names = None) -> list[Rule]:
+        """What the agent could not answer, most often asked first. A rule that replaces one answers it."""
+        space = self._current(namespace)
+        asked = [each for each in space.find(Rule, "state", ["question"]).values() if each.state == "pending"]
+        return listing.in_full(space, sorted(asked, key=lambda q: (-q.repeats, q.created)), counts=False)
+
+    def conflicts(self, *ids: str, namespace: Names = None) -> dict[str, list[Rule]]:
+        """For each of these rules that seems to contradict others in use, those others."""
+        rules = [
+            rule for rule in self.get(*ids, counts=False, namespace=namespace) if rule.state == "promoted"
+        ]
+        others = self._last(namespace).get(Rule, (key for rule in rules for key in rule.conflicts))
+        return {
+            rule.id: [others[key] for key in rule.conflicts if key in others]
+            for rule in rules
+            if rule.conflicts
+        }
+
+    def worded(self, texts: Iterable[str], *, user: User = None, namespace: Names = None) -> dict[str, Rule]:
+        """For each text that a rule has or once had, that rule, in any state."""
+        plan, keys = Plan(self._last(namespace)), {text: wording_key(text, user_id(user)) for text in texts}
+        plan.load_wordings(keys.values())
+        return {text: rule for text, key in keys.items() if (rule := plan.worded(key))}
+
+    def forgotten(self, texts: Iterable[str], *, namespace: Names = None) -> set[str]:
+        """Those of `texts` that were the first wording of a rule that has been erased."""
+        keys = {text: wording_key(text) for text in texts}
+        erased = self._current(namespace).erased(keys.values())
+        return {text for text, key in keys.items() if key in erased}
+
+    def history(self, id: str, *, namespace: Names = None) -> list[Change]:  # noqa: A002
         """What happened to a rule, oldest first, with all its wordings and those merged into it."""
-        with self._replica(namespace).reading() as book:
-            return book.history(_known(book, [id])[0])
+        Plan(self._last(namespace)).known([id])
+        return listing.history_of(self._last(namespace), id)
 
-    def batches(self, *, namespace: str | None = None) -> dict[str, list[Rule]]:
-        """Each batch that can be undone, oldest first, with the rules that it added or said again."""
-        with self._replica(namespace).reading() as book:
-            return book.batches()
+    def batches(self, *, namespace: Names = None) -> dict[str, list[Rule]]:
+        """Each batch that can be undone, oldest first, with the rules that it added or reviewed."""
+        return listing.batches(self._current(namespace))
 
     def explain(
-        self, task: str, *, conversation: Sequence[str] = (), namespace: str | None = None
+        self,
+        messages: str | Iterable[Any],
+        *,
+        user: User = None,
+        tools: Iterable[Any] = (),
+        thread: str | None = None,
+        namespace: Names = None,
     ) -> list[Match]:
-        """The rules that a task would be shown, then the nearest that it would not, each with the reason."""
-        replica = self._replica(namespace)
-        texts = self._searched(replica, task, conversation)
-        with replica.reading():
-            return self._matches(replica, texts, None, ())
+        """The rules that an agent would be shown, then the nearest that it would not, and why."""
+        return explained(self.brief(messages, namespace, user, tools, thread))
 
-    def similar(self, text: str, *, limit: int = 10, namespace: str | None = None) -> list[Rule]:
-        """The pending rules and the rules in use whose own words are most like `text`, best first."""
-        replica, text = self._replica(namespace), storable(text, MAX_TASK)
-        with replica.reading() as book:
-            if not book.journal.latest:
-                return []
-            hits = replica.index().search(text, self._embedder.embed([text])[0], RULE_TEXT, 4 * limit)
-            rules = book.rules(hit.rule for hit in hits)
-        return [rule for rule in rules if rule.state in ("pending", "promoted")][:limit]
+    def similar(
+        self,
+        text: str,
+        *,
+        limit: int = 10,
+        user: User = None,
+        thread: str | None = None,
+        namespace: Names = None,
+    ) -> list[Rule]:
+        """The rules in use, those that wait and this user's own that are most like `text`, best first."""
+        return listing.similar(self._layers(namespace), text, limit, owner_of(user_id(user), thread))
 
-    def lessons(self, *, namespace: str | None = None) -> list[Lesson]:
-        """Every lesson, and every rule that a person added, oldest first."""
-        with self._replica(namespace).reading() as book:
-            return lessons.listed(book)
+    def policy_size(self, *, namespace: Names = None) -> tuple[int, int]:
+        """The tokens that the policy in force takes, and its budget."""
+        held = (in_use.shared_rules(layer, self._limits.policy_tokens) for layer in self._layers(namespace))
+        rules = [rule for each in held for rule in each.policy if rule.is_in_force() and not rule.pinned]
+        return sum(tokens(f"- {rule.text}\n") for rule in rules), self._limits.policy_tokens
 
-    def search(self, query: str, *, limit: int = 10, namespace: str | None = None) -> list[Lesson]:
+    def lessons(self, *, namespace: Names = None) -> list[Lesson]:
+        """Every lesson, oldest first."""
+        space = self._current(namespace)
+        return listing.lessons_with_state(space, space.find(Lesson).values())
+
+    def search(self, query: str, *, limit: int = 10, namespace: Names = None) -> list[Lesson]:
         """Lessons that hold every word of `query`, then those whose rules it would be shown."""
         if not query.strip() or limit < 1:
             raise ValueError("A search needs a query, and a limit of at least 1.")
-        replica, wanted = self._replica(namespace), set(words(query))
-        texts = self._searched(replica, query, ())
-        with replica.reading() as book:
-            near = ranking.candidates(book, replica.index(), self._embedder, texts, self._limits)
-            ranked = dict.fromkeys(lessons.listed_under(book, match.rule.id) for match in near if match.shown)
-            ranks, listed = {key: rank for rank, key in enumerate(ranked)}, lessons.listed(book)
-        searched = {each.id: words(f"{each.text} {each.task}") for each in listed} if wanted else {}
-        holding = {key for key, held in searched.items() if all(word in " ".join(held) for word in wanted)}
-        # Parts of words match too, so "7" finds "17": whole words come first.
-        whole = {key for key in holding if wanted.issubset(searched[key])}
-        found = [each for each in listed if each.id in holding or each.id in ranks]
-        return sorted(found, key=lambda each: (each.id not in whole, ranks.get(each.id, len(ranks))))[:limit]
+        lessons, words = self.lessons(namespace=namespace), query.casefold().split()
+        shown = {rule.id for rule in self.brief(query, namespace).note_rules}
+        found = [
+            each for each in lessons if all(word in f"{each.text} {each.task}".casefold() for word in words)
+        ]
+        found += [each for each in lessons if each not in found and not shown.isdisjoint(each.learned)]
+        return found[:limit]
 
     def namespaces(self) -> list[str]:
         """The namespaces that this folder, server or store holds."""
-        return self._backend.namespaces()
+        return opening.namespaces(self._backend)
 
     # What a person changes.
 
@@ -221,273 +281,288 @@ class Playbook:
         text: str,
         *,
         task: str = "",
-        task_id: str | None = None,
-        namespace: str | None = None,
         pinned: bool = False,
         replaces: str | None = None,
+        user: User = None,
+        starts: date | None = None,
+        expires: date | None = None,
+        tools: Iterable[Any] = (),
+        forbid: str | None = None,
+        file: str | None = None,
+        by: str | None = None,
         batch: str | None = None,
-    ) -> AddedId:
-        """Put a person's rule into use, and return its id. It is found by its words, and by `task`."""
-        replica, text = self._writable(namespace), _typed(text)
-        with replica.writing() as book:
-            old = book.with_predecessors(_known(book, [replaces] if replaces else []))
-            pinned = pinned or any(rule.pinned for rule in book.rules(old))
-            task, task_id = storable(task, MAX_TASK), task_id and encodable(task_id)
-            key = self._state(replica, "added", text, old, batch, task=task, task_id=task_id)
-            if pinned:
-                replica.apply([_event(replica, "pinned", (key,), batch=batch and encodable(batch))])
-            return AddedId(**vars(lessons.as_lesson(book, book.rules([key])[0])))
+        namespace: Names = None,
+    ) -> str:
+        """Put a person's rule into use, and return its id. If it seems to contradict another, it is flagged.
+
+        Args:
+            text: The rule.
+            task: A message that needs it. It helps to pick the rule when not all fit.
+            pinned: Show it even when the policy is over its budget.
+            replaces: The id of a rule that it takes the place of, or of an open question that it answers.
+            user: The one user whom it serves.
+            starts: The first day in force, or an aware datetime.
+            expires: The last day in force, or an aware datetime.
+            tools: The tools that it is about.
+            forbid: A regular expression that a reply, or a call to those tools, must not match.
+            file: The handbook that it comes from.
+            by: Who adds it.
+            batch: A name under which it can be undone.
+            namespace: Another than the memory's own.
+        """
+        rule = {
+            "text": text,
+            "task": task,
+            "pinned": pinned,
+            "replaces": replaces,
+            "user": user,
+            "file": file,
+        }
+        rule |= {"starts": starts, "expires": expires, "tools": tools, "forbid": forbid}
+        return self.add_all([rule], by=by, batch=batch, namespace=namespace)[0]
+
+    def add_all(
+        self,
+        rules: Iterable[Mapping[str, Any]],
+        *,
+        by: str | None = None,
+        batch: str | None = None,
+        namespace: Names = None,
+    ) -> list[str]:
+        """Add rules, each given as the keywords of `add`. A bad one stops all of them."""
+        checked = [reviewing.checked_fields(rule) for rule in rules]
+        plan = self._plan(namespace, by, batch)
+        ids = reviewing.add(plan, checked, self._layers(namespace)[:-1])
+        plan.save()
+        return ids
+
+    def approve(
+        self, *ids: str, by: str | None = None, batch: str | None = None, namespace: Names = None
+    ) -> None:
+        """Put rules into use as policy, clear their flags, and carry out their replacements."""
+        plan = self._plan(namespace, by, batch)
+        reviewing.approve(plan, ids)
+        plan.save()
+
+    def reject(
+        self, *ids: str, by: str | None = None, batch: str | None = None, namespace: Names = None
+    ) -> None:
+        """Take rules out of use, and keep them from being learned again. What they replaced comes back."""
+        plan = self._plan(namespace, by, batch)
+        reviewing.reject(plan, ids)
+        plan.save()
+
+    def retire(
+        self, *ids: str, by: str | None = None, batch: str | None = None, namespace: Names = None
+    ) -> None:
+        """Take rules out of use. They may be learned again, and what they replaced stays replaced."""
+        plan = self._plan(namespace, by, batch)
+        for rule in plan.known(ids):
+            plan.change(rule.id, "retired", state="retired", pinned=False)
+        plan.save()
+
+    def pin(
+        self, *ids: str, by: str | None = None, batch: str | None = None, namespace: Names = None
+    ) -> None:
+        """Approve rules, and show them even when the policy is over its budget."""
+        plan = self._plan(namespace, by, batch)
+        reviewing.approve(plan, ids, pin=True)
+        plan.save()
+
+    def unpin(
+        self, *ids: str, by: str | None = None, batch: str | None = None, namespace: Names = None
+    ) -> None:
+        plan = self._plan(namespace, by, batch)
+        for rule in plan.known(ids):
+            plan.change(rule.id, "unpinned", pinned=False)
+        plan.save()
+
+    def edit(
+        self,
+        id: str,  # noqa: A002
+        text: str | None = None,
+        *,
+        starts: date | EllipsisType | None = ...,
+        expires: date | EllipsisType | None = ...,
+        tools: Iterable[Any] | EllipsisType = ...,
+        forbid: str | EllipsisType | None = ...,
+        file: str | EllipsisType | None = ...,
+        by: str | None = None,
+        batch: str | None = None,
+        namespace: Names = None,
+    ) -> None:
+        """Change what is given. `None` clears a date or a pattern. The id, the record and the state stay."""
+        given = {"starts": starts, "expires": expires, "tools": tools, "forbid": forbid, "file": file}
+        given["text"] = ... if text is None else text
+        fields = reviewing.checked_fields({name: value for name, value in given.items() if value is not ...})
+        plan = self._plan(namespace, by, batch)
+        reviewing.edit(plan, id, fields)
+        plan.save()
 
     def merge(
-        self, ids: Sequence[str], text: str, *, batch: str | None = None, namespace: str | None = None
+        self,
+        ids: Sequence[str],
+        text: str,
+        *,
+        by: str | None = None,
+        batch: str | None = None,
+        namespace: Names = None,
     ) -> Rule:
         """Replace rules that say the same by one that a model wrote. It is pending if they are."""
-        replica, text = self._writable(namespace), _typed(text)
-        with replica.writing() as book:
-            rules = book.rules(_known(book, ids))
-            if {rule.state for rule in rules} not in ({"pending"}, {"promoted"}):
-                raise ValueError("The rules to merge must be all pending, or all in use.")
-            first, old = rules[0], tuple(rule.id for rule in rules)
-            source: dict[str, Any] = {
-                "task": first.task,
-                "feedback": first.feedback,
-                "trusted": all(r.trusted for r in rules),
-            }
-            key = self._state(replica, "merged", text, old, batch, pending=first.state == "pending", **source)
-            if first.state == "promoted" and any(each and each.vouched for each in map(book.standing, old)):
-                kept: Kind = "pinned" if any(rule.pinned for rule in rules) else "approved"
-                replica.apply([_event(replica, kept, (key,), batch=batch and encodable(batch))])
-            # What the merged rules would have replaced on approval, this one now will.
-            claimed = book.rules(each for rule in rules for each in rule.replaces)
-            if live := tuple(rule.id for rule in claimed if rule.state == "promoted" and rule.id != key):
-                source |= {"text": text, "pending": True, "batch": batch and encodable(batch)}
-                replica.apply([_event(replica, "learned", (key,), replaces=live, **source)])
-            return book.rules([key])[0]
+        plan = self._plan(namespace, by, batch)
+        key = reviewing.merge(plan, ids, reviewing.checked_fields({"text": text})["text"])
+        plan.save()
+        return self.get(key, counts=False, namespace=namespace)[0]
 
-    def approve(self, *ids: str, namespace: str | None = None) -> None:
-        """Put rules into use, whatever their state, clear their flags, and retire what they replace."""
-        self._decide("approved", ids, namespace)
+    def undo(self, batch: str, *, by: str | None = None, namespace: Names = None) -> list[Rule]:
+        """Take back a batch's changes, lessons and credits, and return the rules whose state changed."""
+        changed = reviewing.undo(self._plan(namespace, by, None), batch)
+        if changed is None:
+            held = ", ".join(map(repr, self.batches(namespace=namespace))) or "none"
+            raise ValueError(f"This namespace has no batch {batch!r}. Batches here: {held}.")
+        return changed
 
-    def reject(self, *ids: str, namespace: str | None = None) -> None:
-        """Take rules out of use, and keep them from being learned again. What they replaced comes back."""
-        self._decide("rejected", ids, namespace)
+    def forget(
+        self,
+        *ids: str,
+        user: User = None,
+        thread: str | None = None,
+        by: str | None = None,
+        namespace: Names = None,
+    ) -> int:
+        """Erase rules with their lessons, or lessons with their rules, and return how many ids were known.
 
-    def pin(self, *ids: str, namespace: str | None = None) -> None:
-        """Approve rules, and show them to every task."""
-        self._decide("pinned", ids, namespace)
+        With `user` or `thread`, only their own part goes: a rule that others also said, or that a person
+        approved, stays. Nothing is kept of an erasure but its time, so `by` is not recorded.
+        """
+        space, keys = (
+            self._writable(namespace),
+            list(filter(is_id, ids)),
+        )
+        owner = owner_of(user_id(user), thread)
+        return erasure.forget(space, keys) if owner is None else erasure.forget_own(space, keys, owner)
 
-    def unpin(self, *ids: str, namespace: str | None = None) -> None:
-        self._decide("unpinned", ids, namespace)
+    def forget_user(self, user: str | int, *, by: str | None = None, namespace: Names = None) -> int:
+        """Erase a user's own rules and all their words, in every layer. Return how many rules went.
 
-    def edit(self, id: str, text: str, *, namespace: str | None = None) -> None:  # noqa: A002
-        """Change a rule's text. It keeps its id, its record and its state."""
-        replica, text = self._writable(namespace), _typed(text)
-        with replica.writing() as book:
-            ids, like = _known(book, [id]), tuple(rule.id for rule in replica.look_alikes(text))
-            replica.apply([_event(replica, "edited", ids, text=text, like=like)])
-            replica.index()
-
-    def undo(self, batch: str, *, namespace: str | None = None) -> list[Rule]:
-        """Take back a batch's rules, lessons and credits, and return the rules whose state changed."""
-        replica, batch = self._writable(namespace), encodable(batch)
-        with replica.writing() as book:
-            if not book.journal.group("batch", batch):
-                held = ", ".join(map(repr, book.batches())) or "none"
-                raise ValueError(f"This namespace has no batch {batch!r}. Batches here: {held}.")
-            with book.watching() as before:
-                replica.apply([_event(replica, "undone", (), batch=batch)])
-            return [
-                rule for rule in book.rules(before) if (old := before[rule.id]) and old.state != rule.state
-            ]
-
-    def forget(self, *ids: str, namespace: str | None = None) -> int:
-        """Erase lessons with their rules, or rules with their lessons, and return how many ids were known."""
-        replica = self._writable(namespace)
-        with replica.writing() as book:
-            known = {key for key in ids if book.journal.events(key)}
-            if known:
-                replica.erase(lessons.without(book, known))
-            return len(known)
+        A rule that a person stands behind stays, without its source.
+        """
+        self._writable(namespace)
+        if (owner := owner_of(user_id(user))) is None:
+            raise ValueError("Name the user to forget.")
+        return sum(erasure.forget_user(layer, owner) for layer in self._layers(namespace))
 
     def forget_namespace(self, namespace: str | None = None) -> None:
         """Erase a namespace with all that it holds."""
-        self._writable(namespace).drop()
+        erasure.forget_namespace(self._writable(namespace))
 
     # Moving.
 
-    def export_lessons(self, file: str | os.PathLike[str] | IO[str], *, namespace: str | None = None) -> int:
-        """Write every lesson, with its rules and their history, as JSON Lines. Return how many."""
-        with self._replica(namespace).reading() as book:
-            lines = exchange.lines(book)
-        exchange.write(lines, file, self.namespaces)
-        return len(lines)
+    def export_lessons(self, file: str | os.PathLike[str] | IO[str], *, namespace: Names = None) -> int:
+        """Write everything as JSON Lines, users' words included. Return how many rules and lessons."""
+        records = exchange.read_all(self._last(namespace))
+        lines = exchange.lines(records)
+        exchange.write(lines, file, [] if lines else self.namespaces())
+        return records.count()
 
     def import_lessons(
-        self, file: str | os.PathLike[str] | IO[str] | IO[bytes], *, namespace: str | None = None
+        self, file: exchange.File, *, by: str | None = None, batch: str | None = None, namespace: Names = None
     ) -> int:
-        """Merge in an export, and return how many lessons it held. A bad line stops all of it."""
-        replica = self._writable(namespace)
-        with replica.writing():
-            count, events = exchange.read(file, replica.now())
-            replica.apply(events)
-            replica.index()
-        return count
+        """Merge in an export or a list of rules, and return how many it held. A bad line stops all of it."""
+        space = self._writable(namespace)
+        records, own = exchange.read(file)
+        exchange.merge_in(space, records)
+        plan = Plan(space)
+        keys = [wording_key(rule["text"], rule.get("user")) for rule in own]
+        plan.load_wordings(keys)
+        new = {key: rule for key, rule in zip(keys, own, strict=True) if not plan.worded(key)}
+        self.add_all(new.values(), by=by, batch=batch, namespace=namespace)
+        return records.count() + len(set(keys))
 
-    def export_markdown(
-        self, path: str | os.PathLike[str] | None = None, *, namespace: str | None = None
-    ) -> str:
+    def export_markdown(self, path: str | os.PathLike[str] | None = None, *, namespace: Names = None) -> str:
         """The rules in use as a list, pinned ones first. In `path`, only our marked section changes."""
-        held = sorted(self.rules(None, namespace=namespace), key=lambda rule: not rule.pinned)
-        texts = [rule.text for rule in held if rule.state == "promoted"]
-        if path is not None:
-            if not held:  # A mistyped namespace must not empty the section.
-                names = ", ".join(map(repr, self.namespaces())) or "none"
-                raise ValueError(f"There is no rule to export. Namespaces here: {names}.")
-            markdown.write_section(Path(path), texts)
-        return markdown.as_list(texts)
+        return handbook.export(self.with_namespace(self.layers(namespace)), path)
 
     def import_markdown(
-        self,
-        file: str | os.PathLike[str] | IO[bytes],
-        *,
-        batch: str | None = None,
-        namespace: str | None = None,
+        self, file: str | os.PathLike[str] | IO[bytes], *, batch: str | None = None, namespace: Names = None
     ) -> list[str]:
-        """Add each list item that is new, and return their ids. A bad item stops all of it."""
-        texts = markdown.read_list(file)
-        with self._replica(namespace).reading() as book:
-            # An older export must not bring back what was since edited, replaced or rejected.
-            decided = ("promoted", "replaced", "rejected")
-            new = {wording(t): t for t in texts if not ((rule := book.worded(t)) and rule.state in decided)}
-        return [self.add(text, batch=batch, namespace=namespace).id for text in new.values()]
+        """Add each rule of a handbook that is new, and return their ids. A bad item stops all of it."""
+        return handbook.import_(self.with_namespace(self.layers(namespace)), file, batch)
 
     def copy(
         self,
         path: str | os.PathLike[str] | None = None,
         *,
-        namespace: str | None = None,
+        namespace: Names = None,
         pending: bool = False,
         frozen: bool = False,
     ) -> "Playbook":
-        """A namespace with this memory's settings, in process or in the folder `path`, to try things on.
+        """These namespaces with this memory's settings, in process or in the folder `path`, to try things on.
 
         With `pending`, the pending rules are approved in the copy.
         """
-        source, name = self._replica(namespace), self._name(namespace)
-        backend = StoreBackend(InMemoryStore()) if path is None else ChromaBackend.at(path)
-        target = open_replica(backend, name, self._embedder)
-        with source.reading() as book, target.writing():
-            target.copy_from(source)
-            waiting = [
-                rule.id for rule in book.rules(book.journal.ids()) if pending and rule.state == "pending"
-            ]
-            target.apply(_event(target, "approved", (key,)) for key in waiting)
-        return Playbook(
-            backend,
-            namespace=name,
+        names = self.layers(namespace)
+        copied = Playbook(
+            StoreBackend(InMemoryStore()) if path is None else ChromaBackend.at(path),
+            namespace=names[0] if len(names) == 1 else list(names),
             embedder=self._embedder,
             limits=self._limits,
-            frozen=frozen,
             review=self._review,
         )
+        for source, target in zip(self._layers(names), copied._layers(names), strict=True):
+            exchange.copy(source, target)
+            waiting = target.find(Rule, "state", ["pending"]) if pending else {}
+            copied.approve(*waiting, namespace=target.name)
+        copied._frozen = frozen
+        return copied
 
-    def _searched(self, replica: Replica, task: str, conversation: Sequence[str]) -> list[str]:
-        """The texts to search by. They are embedded here, where that keeps no other thread waiting."""
-        given = [*conversation[:1], *conversation[-_MESSAGES_SEARCHED:], task]
-        texts = [text for text in dict.fromkeys(storable(each, MAX_TASK) for each in given) if text]
-        if replica.has_rules():
-            self._embedder.embed(texts)
-        return texts
+    # Each twin runs its method on a thread of its own, so a sick store cannot fill asyncio's executor.
+    abrief = awaitable(brief)
+    arecall = awaitable(recall)
+    arecord = awaitable(record)
+    aremember = awaitable(remember)
+    ahas_verdict = awaitable(has_verdict)
+    aas_shown = awaitable(as_shown)
+    arules = awaitable(rules)
+    aget = awaitable(get)
+    aquestions = awaitable(questions)
+    aconflicts = awaitable(conflicts)
+    ahistory = awaitable(history)
+    abatches = awaitable(batches)
+    aexplain = awaitable(explain)
+    asimilar = awaitable(similar)
+    alessons = awaitable(lessons)
+    anamespaces = awaitable(namespaces)
+    aadd = awaitable(add)
+    aadd_all = awaitable(add_all)
+    aapprove = awaitable(approve)
+    areject = awaitable(reject)
+    aretire = awaitable(retire)
+    apin = awaitable(pin)
+    aunpin = awaitable(unpin)
+    aedit = awaitable(edit)
+    amerge = awaitable(merge)
+    aundo = awaitable(undo)
+    aforget = awaitable(forget)
+    aforget_user = awaitable(forget_user)
+    aforget_namespace = awaitable(forget_namespace)
 
-    def _matches(
-        self, replica: Replica, texts: Sequence[str], task_id: str | None, keep: Sequence[str]
-    ) -> list[Match]:
-        book, index = replica.book, replica.index()
-        if not self._frozen:
-            # This upgrades format 1 and stores missing vectors. A recall does not depend on either.
-            with suppress(StoreError):
-                replica.save()
-        searched = texts if index.in_use and self._limits.max_rules != 0 else ()
-        ranked = ranking.candidates(book, index, self._embedder, searched, self._limits, strict=bool(keep))
-        return ranking.choose(
-            book,
-            index.pinned,
-            [*ranked, *ranking.taught_by(book, task_id)],
-            keep,
-            " ".join(texts),
-            self._limits,
-        )
+    def _layers(self, namespace: Names) -> list[Namespace]:
+        names = self.layers(namespace)
+        return [opening.open_namespace(self._backend, name, self._embedder, self._frozen) for name in names]
 
-    def _state(
-        self, replica: Replica, kind: Kind, text: str, old: Iterable[str], batch: str | None, **fields: Any
-    ) -> str:
-        """Apply the event that is the source of a rule, and return the rule's id."""
-        key = _id_for(replica.book, text, fields.get("task", ""), fields.get("task_id"), kind)
-        like = tuple(rule.id for rule in replica.look_alikes(text) if rule.id != key)
-        replaces = tuple(each for each in old if each != key)
-        batch = batch and encodable(batch)
-        replica.apply(
-            [_event(replica, kind, (key,), text=text, like=like, replaces=replaces, batch=batch, **fields)]
-        )
-        replica.index()
-        return key
+    def _last(self, namespace: Names) -> Namespace:
+        return self._layers(self.layers(namespace)[-1])[0]
 
-    def _decide(self, kind: Kind, ids: Sequence[str], namespace: str | None) -> None:
-        replica = self._writable(namespace)
-        with replica.writing() as book:
-            rules = book.rules(_known(book, ids))
-            if undone := [rule.id for rule in rules if rule.state == "undone"]:
-                raise ValueError(f"The rule {', '.join(undone)} was taken back. To use it, add it again.")
-            # Oldest first, so that a rule that replaces another is approved after it.
-            oldest_first = sorted(rules, key=lambda rule: rule.created or "")
-            replica.apply(_event(replica, kind, (rule.id,)) for rule in oldest_first)
+    def _current(self, namespace: Names) -> Namespace:
+        space = self._last(namespace)
+        space.catch_up()
+        return space
 
-    def _name(self, namespace: str | None) -> str:
-        namespace = self._namespace if namespace is None else namespace
-        if namespace is None:
-            raise NamespaceError(
-                "This memory has no namespace of its own, so each call must name one. For a run, pass "
-                'config={"configurable": {"reflexion": {"namespace": ...}}}.'
-            )
-        if not isinstance(namespace, str):
-            raise NamespaceError(f"A namespace is text, not {type(namespace).__name__}.")
-        return namespace
-
-    def _replica(self, namespace: str | None) -> Replica:
-        return open_replica(self._backend, self._name(namespace), self._embedder)
-
-    def _writable(self, namespace: str | None) -> Replica:
+    def _writable(self, namespace: Names) -> Namespace:
         if self._frozen:
             raise StoreError("This memory is frozen. Open it without `frozen=True` to change it.")
-        return self._replica(namespace)
+        return self._last(namespace)
 
-
-def _event(replica: Replica, kind: Kind, ids: tuple[str, ...], **fields: Any) -> Event:
-    at = replica.now()
-    return Event(kind=kind, ids=ids, key=digest(kind, at, *ids), at=at, **fields)
-
-
-def _id_for(book: Book, text: str, task: str, task_id: str | None, kind: Kind) -> str:
-    """That of the known rule with this wording, unless a person gave that one to another task."""
-    own = lesson_id(text, task, task_id)
-    for rule in (book.rule(own), book.worded(text)):
-        if rule and wording(rule.text) == wording(text):
-            for_another_task = kind == "added" and rule.origin == "person" and bool(task or task_id)
-            if rule.id == own or not for_another_task:
-                return rule.id
-    return outcomes.unused_id(book, own)
-
-
-def _known(book: Book, ids: Sequence[str]) -> tuple[str, ...]:
-    if unknown := [repr(key) for key in ids if not isinstance(key, str) or not book.rule(key)]:
-        raise ValueError(f"This namespace has no rule with the id {', '.join(unknown)}.")
-    return tuple(rule.id for rule in book.rules(map(str, ids)))
-
-
-def _typed(text: str) -> str:
-    text = encodable(text.strip())
-    if not text:
-        raise ValueError("A rule cannot be empty.")
-    if len(text) > MAX_TEXT:
-        raise ValueError(f"A rule holds at most {MAX_TEXT:,} characters, and this one has {len(text):,}.")
-    return text
+    def _plan(self, namespace: Names, by: str | None, batch: str | None) -> Plan:
+        return Plan(self._writable(namespace), by, batch)

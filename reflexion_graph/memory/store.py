@@ -4,9 +4,10 @@ from langchain_core.embeddings import Embeddings
 from langgraph.store.base import BaseStore
 
 from reflexion_graph.memory.backends.langgraph import StoreBackend
+from reflexion_graph.memory.brief import Limits
 from reflexion_graph.memory.embedder import embedder_for
-from reflexion_graph.memory.playbook import Playbook
-from reflexion_graph.memory.ranking import Limits
+from reflexion_graph.memory.picking import MAX_RULES, MIN_SIMILARITY
+from reflexion_graph.memory.playbook import Names, Playbook
 
 
 class StoreMemory(Playbook):
@@ -19,13 +20,15 @@ class StoreMemory(Playbook):
         self,
         store: BaseStore,
         *,
-        namespace: str | None = "default",
+        namespace: Names = "default",
         embeddings: Embeddings | None = None,
         frozen: bool = False,
-        min_similarity: float = 0.4,
-        max_rules: int | None = None,
+        min_similarity: float = MIN_SIMILARITY,
+        max_rules: int | None = MAX_RULES,
+        policy_tokens: int = 4_000,
         rule_tokens: int = 1_000,
-        review: bool = False,
+        timeout: float = 30,
+        review: bool | None = None,
     ) -> None:
         if not isinstance(store, BaseStore):
             raise TypeError(
@@ -33,10 +36,10 @@ class StoreMemory(Playbook):
                 "`from_conn_string` returns a context manager: enter it first."
             )
         super().__init__(
-            StoreBackend(store),
+            StoreBackend(store, timeout),
             namespace=namespace,
             embedder=embedder_for(embeddings),
-            limits=Limits(min_similarity, max_rules, rule_tokens),
+            limits=Limits(policy_tokens, rule_tokens, max_rules, min_similarity),
             frozen=frozen,
             review=review,
         )

@@ -1,20 +1,17 @@
 """The paper's memory."""
 
-from reflexion_graph.memory.protocol import Lesson, Outcome
+from langgraph.store.memory import InMemoryStore
+
+from reflexion_graph.memory.store import StoreMemory
+
+_EMPTY = InMemoryStore()
 
 
-class WindowMemory:
+class WindowMemory(StoreMemory):
     """Keeps nothing past the run: the actor sees only the newest lessons of the run's own trials."""
 
-    learns = False
+    def __init__(self) -> None:
+        super().__init__(_EMPTY, frozen=True)
 
-    def recall(
-        self, task: str, *, task_id: str | None = None, window: int = 3, namespace: str | None = None
-    ) -> list[Lesson]:
-        return []
-
-    def remember(self, outcome: Outcome, *, namespace: str | None = None) -> None:
-        return None
-
-    def lessons(self) -> list[Lesson]:
-        return []
+    def __repr__(self) -> str:
+        return "WindowMemory()"

@@ -52,3 +52,9 @@ def opened(request):
 @pytest.fixture
 def memory(opened):
     return opened()
+
+
+@pytest.fixture
+def quick():
+    """For decisions that no backend has a part in."""
+    return StoreMemory(InMemoryStore(), embeddings=WORDS)

@@ -50,29 +50,38 @@ def outcome(task=TASK, **fields):
 
 
 def draft(memory, text=LESSON, *, task=TASK, rule=RULE, namespace=None, **fields):
-    return memory.remember(outcome(task, lesson=text, rule=rule, **fields), namespace=namespace)
+    fields.setdefault("rules", [ProposedRule(rule)] if rule else [])
+    return memory.remember(outcome(task, lesson=text, **fields), namespace=namespace)
 
 
 def rescue(memory, text=LESSON, *, task=TASK, rule=RULE, namespace=None):
     lesson = draft(memory, text, task=task, rule=rule, namespace=namespace)
-    memory.remember(outcome(task, trial=2, passed=True, promotes=lesson.id), namespace=namespace)
+    memory.remember(outcome(task, trial=2, passed=True, proves=[lesson.id]), namespace=namespace)
     return lesson
 
 
-def learn(memory, text, *, task=TASK, replaces=None):
+def learn(memory, text, *, task=TASK, replaces=None, **fields):
     """The rule, after a run has written it and then passed."""
-    lesson = draft(memory, f"Rule: {text}", task=task, rules=[ProposedRule(text, replaces)])
-    changes = memory.record(outcome(task, trial=2, passed=True, proves=[lesson.id]))
+    lesson = draft(memory, f"Rule: {text}", task=task, rules=[ProposedRule(text, replaces)], **fields)
+    changes = memory.record(outcome(task, trial=2, passed=True, proves=[lesson.id], **fields))
     return [*changes.added, *changes.merged][0]
 
 
-def run(memory, shown, *, passed):
-    return memory.record(outcome(passed=passed, shown=shown, final=True))
+def run(memory, shown, *, passed, **fields):
+    return memory.record(outcome(passed=passed, shown=shown, final=True, **fields))
 
 
 def late(rule=None, *, replaces=None, **fields):
-    rules = [ProposedRule(rule, replaces)] if rule else []
-    return outcome(late=True, trial=0, final=True, lesson=rule and f"Rule: {rule}", rules=rules, **fields)
+    """Feedback that gave `rule`, a text or a `ProposedRule`."""
+    rule = ProposedRule(rule, replaces) if isinstance(rule, str) else rule
+    lesson = rule and f"Rule: {rule.text}"
+    return outcome(late=True, trial=0, final=True, lesson=lesson, rules=[rule] if rule else [], **fields)
+
+
+def told(memory, rule, *, trusted=False, namespace=None, **fields):
+    """The rule that feedback gave, by default a stranger's."""
+    changes = memory.record(late(rule, trusted=trusted, **fields), namespace=namespace)
+    return [*changes.added, *changes.merged][0]
 
 
 def states(memory):

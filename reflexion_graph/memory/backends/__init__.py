@@ -1,31 +1,31 @@
-"""Where a playbook is kept. A backend stores a log of texts for each namespace, and decides nothing."""
+"""Where records are kept. A backend stores rows in tables, and decides nothing.
 
-from collections.abc import Callable, Sequence
-from typing import Protocol
+No backend has transactions, so nothing above this layer may count on two writes happening together.
+"""
 
-from reflexion_graph.memory.errors import FormatError
-from reflexion_graph.memory.events import FORMAT, Event
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Protocol
+
+from reflexion_graph.memory.embedder import Vector
+
+SHARED = ("shared", "yes")
+"""The tag of the rules that are in use for everyone, which are the ones that a backend searches."""
 
 
-class Log(Protocol):
-    """One reader's view of one namespace. Many processes may write to it, but only one thread uses a view."""
+class Table(NamedTuple):
+    space: str
+    """A hash of the namespace."""
+    name: str
 
-    def read(self) -> tuple[bool, list[str]]:
-        """Whether to discard all that was read before, and the entries that are new, in any order."""
 
-    def append(self, entries: Sequence[str]) -> None:
-        """Store each entry whole or not at all. They are durable on return, and `read` may skip them."""
-
-    def rewrite(self, change: Callable[[str], str]) -> None:
-        """Pass every entry through `change`, and make every reader start again."""
-
-    def drop(self) -> None:
-        """Remove the namespace."""
-
-    def format_1(self) -> tuple[list[Event], tuple[str, list[float]] | None]:
-        """What version 0.1 left in this namespace, and the name and fingerprint of its embedder."""
-
-    def drop_format_1(self) -> None: ...
+class Row(NamedTuple):
+    key: str
+    value: dict[str, Any]
+    tags: Mapping[str, str] = {}
+    """What `find` can find it by. Reading does not return them."""
+    vector: Vector | None = None
+    """Only rules have one. Their `value` has a `text`."""
 
 
 class Backend(Protocol):
@@ -33,15 +33,36 @@ class Backend(Protocol):
 
     def __hash__(self) -> int: ...
 
-    def open(self, namespace: str) -> Log:
-        """Reads and creates nothing."""
+    def get(self, table: Table, keys: Sequence[str], *, vectors: bool = False) -> list[Row]: ...
 
-    def namespaces(self) -> list[str]: ...
+    def find(
+        self,
+        table: Table,
+        tag: str | None = None,
+        values: Sequence[str] = (),
+        *,
+        vectors: bool = False,
+        limit: int | None = None,
+    ) -> list[Row]:
+        """The rows whose `tag` has one of `values`, or with no tag all rows, in any order."""
 
+    def put(self, table: Table, rows: Sequence[Row]) -> None:
+        """Each row replaces the one with its key, whole or not at all."""
 
-def check_format(found: int, place: object) -> None:
-    if found > FORMAT:
-        raise FormatError(
-            f"The memory in {place} has format {found}, and this version of reflexion-graph "
-            f"reads up to {FORMAT}. Upgrade reflexion-graph."
-        )
+    def delete(self, table: Table, keys: Sequence[str]) -> None: ...
+
+    @property
+    def searches(self) -> bool:
+        """Whether it has an index, so that `nearest` works."""
+
+    def nearest(self, table: Table, text: str, vector: Vector, count: int) -> list[Row]:
+        """The shared rules that are most like a text, with their vectors."""
+
+    def together(self) -> AbstractContextManager[object]:
+        """Says that several writes follow. It only saves time."""
+
+    def scrub(self) -> None:
+        """Clear the bytes of deleted rows, where the files are ours."""
+
+    def holds_older_format(self, namespace: str | None) -> bool:
+        """Whether an earlier release left data in this namespace or, with `None`, in any."""

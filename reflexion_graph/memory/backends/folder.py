@@ -1,22 +1,24 @@
-"""A store in a folder that several threads and processes share.
+"""A Chroma database in a folder that several threads and processes share.
 
 Chroma keeps its vector index in each process's memory, so it misses, and then overwrites, what another
-process wrote. Sessions therefore take turns under a file lock. A writer first leaves a new stamp, and whoever
+process wrote. Requests therefore take turns under a file lock. A writer first leaves a new stamp, and whoever
 finds a stamp that it has not seen reopens the database.
 """
 
 import os
 import secrets
 import shutil
+import sqlite3
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
-from reflexion_graph.memory.backends.catalog import Catalog
+from reflexion_graph.memory.backends.collections import Collections, Result, settings
+from reflexion_graph.memory.backends.deadline import time_limit
 from reflexion_graph.memory.errors import StoreError
 
 _DATABASE = "chroma.sqlite3"
@@ -25,37 +27,67 @@ _RESERVE = 16_000_000
 
 
 class Folder:
+    rows_per_call = 5_000
     _opening_process: int | None = None
 
     def __init__(self, path: Path, timeout: float) -> None:
         self._path = path
-        self._timeout = timeout
-        self._threads = threading.Lock()
+        self.timeout = timeout
+        self._threads = threading.RLock()
         self._processes = FileLock(path / "reflexion.lock", thread_local=False)
-        self._stamp = path / "reflexion.stamp"
         self._seen: bytes | None = None
-        self._catalog: Catalog | None = None
+        self._collections: Collections | None = None
+        # Clients that spell a path alike share one database, so the application's would keep ours open.
+        self._spelling = f"{path}{os.sep}."
 
-    def __str__(self) -> str:
-        return str(self._path)
-
-    def exists(self) -> bool:
+    def read(self, request: Callable[[Collections], Result]) -> Result | None:
         try:
             (self._path / _DATABASE).stat()
         except FileNotFoundError:
-            return False
+            return None
         except OSError as error:
             raise self._explained(error) from error
-        return True
+        with self.held():
+            return request(self._current())
+
+    def write(self, request: Callable[[Collections], object], size: int = 0) -> None:
+        with self.held():
+            # Chroma keeps each value in its log, in a table and in an index.
+            self._check_writable(_RESERVE + 4 * size)
+            collections = self._current()
+            self._seen = secrets.token_hex(8).encode()
+            # Written over in place, which needs no free space.
+            with os.fdopen(
+                os.open(self._path / "reflexion.stamp", os.O_WRONLY | os.O_CREAT, 0o666), "wb"
+            ) as file:
+                file.write(self._seen)
+            request(collections)
 
     def stamp(self) -> bytes | None:
         try:
-            return self._stamp.read_bytes()
+            return (self._path / "reflexion.stamp").read_bytes()
         except OSError:
             return None
 
+    def scrub(self) -> None:
+        """Deleted text stays in Chroma's write log, in its full-text index and in free pages."""
+        with self.held():
+            self._check_writable(_RESERVE + 2 * (self._path / _DATABASE).stat().st_size)
+            # Chroma trims its log when it saves an index, and reads this setting only as it opens.
+            self.write(lambda collections: _save_indexes_every(2, collections))
+            self._close()
+            self.write(_write_nothing)
+            self.write(lambda collections: _save_indexes_every(1_000, collections))
+            self._close()
+            with closing(sqlite3.connect(self._path / _DATABASE, isolation_level=None)) as database:
+                database.execute(
+                    "INSERT INTO embedding_fulltext_search(embedding_fulltext_search) VALUES ('optimize')"
+                )
+                database.execute("VACUUM")
+
     @contextmanager
-    def session(self, *, writing: bool, size: int = 0) -> Iterator[Catalog]:
+    def held(self) -> Iterator[None]:
+        """Keeps other threads and processes out. A thread may enter again."""
         # Chroma's worker threads are not copied by a fork, and the child would wait for them for ever.
         if Folder._opening_process not in (None, os.getpid()):
             raise StoreError(
@@ -63,26 +95,28 @@ class Folder:
                 'in it. Start workers with multiprocessing\'s "spawn", or use a Chroma server.'
             )
         Folder._opening_process = os.getpid()
-        with self._threads:
-            try:
-                self._create()
-                with self._processes.acquire(self._timeout, poll_interval=0.005):
-                    if writing:
-                        self._check_writable(_RESERVE + size)
-                    yield self._current(writing)
-            except StoreError:
-                raise
-            except BaseException as error:
-                # What Chroma holds in memory may now be ahead of the disk.
-                self._close()
-                if isinstance(error, Exception) or type(error).__name__ == "PanicException":
-                    raise self._explained(error) from error
-                raise
+        seconds = time_limit(self.timeout)
+        if not self._threads.acquire(timeout=seconds):
+            raise self._explained(TimeoutError())
+        try:
+            self._create()
+            with self._processes.acquire(seconds, poll_interval=0.005):
+                yield
+        except StoreError:
+            raise
+        except BaseException as error:
+            # What Chroma holds in memory may now be ahead of the disk.
+            self._close()
+            if isinstance(error, Exception) or type(error).__name__ == "PanicException":
+                raise self._explained(error) from error
+            raise
+        finally:
+            self._threads.release()
 
     def _create(self) -> None:
         if not self._path.is_dir():
-            self._path.mkdir(parents=True, exist_ok=True)
-            # Lessons quote their tasks, and should not be committed by accident.
+            # It holds what customers said, which no other account should read and nobody should commit.
+            self._path.mkdir(mode=0o700, parents=True, exist_ok=True)
             (self._path / ".gitignore").write_text("*\n", "utf-8")
 
     def _check_writable(self, needed: int) -> None:
@@ -95,36 +129,28 @@ class Folder:
                 f"It will work again with {needed / 1e6:,.0f} MB free."
             )
 
-    def _current(self, writing: bool) -> Catalog:
+    def _current(self) -> Collections:
+        import chromadb
+
         stamp = self.stamp()
         if stamp != self._seen:
             self._close()
-        if writing:
-            stamp = secrets.token_hex(8).encode()
-            # Written over in place, which needs no free space.
-            with os.fdopen(os.open(self._stamp, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
-                file.write(stamp)
         self._seen = stamp
-        if self._catalog is None:
-            self._catalog = Catalog(
-                {},
-                chroma_api_impl="chromadb.api.rust.RustBindingsAPI",
-                is_persistent=True,
-                persist_directory=str(self._path),
-            )
-        return self._catalog
+        if self._collections is None:
+            self._collections = Collections(chromadb.PersistentClient(self._spelling, settings()))
+        return self._collections
 
     def _close(self) -> None:
-        catalog, self._catalog = self._catalog, None
-        if catalog is not None:
-            catalog.close()
+        if self._collections is not None:
+            self._collections.close()
+            self._collections = None
 
     def _explained(self, error: BaseException) -> StoreError:
         return StoreError(f"Could not use the memory in {self._path}: {self._cause(error)}")
 
     def _cause(self, error: BaseException) -> str:
-        if isinstance(error, Timeout):
-            return f"another process has held it for {self._timeout:g} s. Wait, or raise `timeout`."
+        if isinstance(error, TimeoutError):
+            return "another worker has held it for too long. Wait, or raise `timeout`."
         if isinstance(error, FileExistsError | NotADirectoryError):
             return "that is a file, or lies under one. Name a folder."
         said = str(error).lower()
@@ -141,7 +167,7 @@ class Folder:
             )
         if any(sign in said for sign in ("hnsw", "finding id")):
             return (
-                f"its index is damaged, but the lessons are in {_DATABASE}. Copy that file alone into an "
+                f"its index is damaged, but the rules are in {_DATABASE}. Copy that file alone into an "
                 "empty folder, export from there, and import into a new folder."
             )
         return str(error) or type(error).__name__
@@ -170,3 +196,15 @@ def is_read_only(path: Path) -> bool:
     return os.access(path / _DATABASE, os.R_OK) and not all(
         os.access(part, os.W_OK) for part in (path, path / _DATABASE)
     )
+
+
+def _save_indexes_every(writes: int, collections: Collections) -> None:
+    for collection in collections.all():
+        if collection.name.startswith("reflexion-"):
+            collection.modify(configuration={"hnsw": {"sync_threshold": writes}})
+
+
+def _write_nothing(collections: Collections) -> None:
+    for collection in collections.all():
+        if collection.name.startswith("reflexion-"):
+            collection.delete(["nothing", "nothing else"])

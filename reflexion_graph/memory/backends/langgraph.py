@@ -1,129 +1,142 @@
-"""Logs in a LangGraph store.
+"""Records in a LangGraph store, under `("reflexion", <table>, <hash of the namespace>)`."""
 
-A store cannot refuse to overwrite a key, so each writer numbers its own entries, and no key has two writers:
-
-    ("reflexion", "headers")           <namespace key>: its name, its format, and a mark of each rewrite
-    ("reflexion", <key>, "entries")    <writer>-0, <writer>-1, ...
-    ("reflexion", <key>, "writers")    <writer>: how many entries it has written
-    ("reflexion", <key>, "latest")     a mark that every write changes, so one request checks for news
-"""
-
-import secrets
+import asyncio
+import base64
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from typing import Any
 
+import numpy as np
 from langgraph.store.base import BaseStore, GetOp, Item, Op, PutOp, SearchOp
 from langgraph.store.memory import InMemoryStore
+from tenacity import retry, retry_if_exception_message, stop_after_attempt
 
-from reflexion_graph.memory.backends import check_format
+from reflexion_graph.memory.backends import SHARED, Row, Table
+from reflexion_graph.memory.backends.deadline import Deadline
+from reflexion_graph.memory.embedder import Vector
 from reflexion_graph.memory.errors import StoreError
-from reflexion_graph.memory.events import FORMAT, Event, digest
+from reflexion_graph.memory.records import digest
 
-_HEADERS = ("reflexion", "headers")
-_ALL = 2**31 - 1
-"""A search takes everything in one page, because another writer would shift the pages."""
+EVERYTHING = 2**31 - 1
+"""A search takes all in one page, because another writer would shift the pages."""
+OLDER_HEADERS = ("reflexion", "headers")
+
 _OPERATIONS_PER_CALL = 500
+_SEARCHES_PER_FIND = 8
+"""Each filter reads the whole table, so for more values than this one search without a filter is quicker."""
 
-_in_memory = threading.Lock()
-"""`InMemoryStore` fails if one thread searches while another writes."""
+_in_process = threading.Lock()
 
 
-@dataclass(frozen=True)
 class StoreBackend:
-    store: BaseStore
+    def __init__(self, store: BaseStore, timeout: float = 30) -> None:
+        self.store = store
+        self._deadline = Deadline(timeout)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, StoreBackend) and other.store is self.store
+
+    def __hash__(self) -> int:
+        return id(self.store)
 
     def __str__(self) -> str:
         return type(self.store).__name__
 
-    def open(self, namespace: str) -> "StoreLog":
-        return StoreLog(self, namespace)
+    def get(self, table: Table, keys: Sequence[str], *, vectors: bool = False) -> list[Row]:
+        items = self.run([GetOp(_folder(table), key, refresh_ttl=False) for key in keys])
+        return [_row(item, vectors) for item in items if item]
 
-    def namespaces(self) -> list[str]:
-        return sorted(
-            bytes.fromhex(item.value["namespace"]).decode(errors="surrogatepass")
-            for item in self.all(_HEADERS)
-        )
+    def find(
+        self,
+        table: Table,
+        tag: str | None = None,
+        values: Sequence[str] = (),
+        *,
+        vectors: bool = False,
+        limit: int | None = None,
+    ) -> list[Row]:
+        search = partial(SearchOp, _folder(table), limit=limit or EVERYTHING, refresh_ttl=False)
+        wanted = set(values)
+        if tag is None or len(wanted) > _SEARCHES_PER_FIND:
+            pages = self.run([search()])
+        else:
+            pages = self.run([search({f"_{tag}": value}) for value in wanted])
+        items = (item for page in pages for item in page)
+        return [_row(item, vectors) for item in items if tag is None or item.value.get(f"_{tag}") in wanted]
 
-    def all(self, folder: tuple[str, ...]) -> list[Item]:
-        items: list[Item] = self.run([SearchOp(folder, limit=_ALL, refresh_ttl=False)])[0]
-        return items
+    def put(self, table: Table, rows: Sequence[Row]) -> None:
+        self.run([_put(table, row) for row in rows])
+
+    def delete(self, table: Table, keys: Sequence[str]) -> None:
+        self.run([PutOp(_folder(table), key, None) for key in keys])
+
+    @property
+    def searches(self) -> bool:
+        return bool(getattr(self.store, "index_config", None))
+
+    def nearest(self, table: Table, text: str, vector: Vector, count: int) -> list[Row]:
+        shared = {f"_{SHARED[0]}": SHARED[1]}
+        [items] = self.run([SearchOp(_folder(table), shared, count, query=text, refresh_ttl=False)])
+        return [_row(item, vectors=True) for item in items]
+
+    def together(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def scrub(self) -> None:
+        """The database's files are not ours."""
+
+    def holds_older_format(self, namespace: str | None) -> bool:
+        if namespace is None:
+            return bool(self.run([SearchOp(OLDER_HEADERS, limit=1, refresh_ttl=False)])[0])
+        key = digest("namespace", namespace) + digest(namespace)
+        return self.run([GetOp(OLDER_HEADERS, key, refresh_ttl=False)])[0] is not None
 
     def run(self, operations: Sequence[Op]) -> list[Any]:
-        starts = range(0, len(operations), _OPERATIONS_PER_CALL)
+        results = []
         try:
-            with _in_memory if isinstance(self.store, InMemoryStore) else nullcontext():
-                pages = [self.store.batch(operations[at : at + _OPERATIONS_PER_CALL]) for at in starts]
+            for start in range(0, len(operations), _OPERATIONS_PER_CALL):
+                results += self._batch(operations[start : start + _OPERATIONS_PER_CALL])
         except Exception as error:
             raise StoreError(f"Could not use the memory in {self}: {error}") from error
-        return [result for page in pages for result in page]
+        return results
+
+    # An `InMemoryStore` fails if one thread searches while another, perhaps the application's, writes.
+    @retry(
+        retry=retry_if_exception_message(match="dictionary changed size"),
+        stop=stop_after_attempt(10),
+        reraise=True,
+    )
+    def _batch(self, operations: Sequence[Op]) -> list[Any]:
+        # `langgraph dev` wraps its `InMemoryStore`.
+        if isinstance(getattr(self.store, "_store", self.store), InMemoryStore):
+            with _in_process:
+                return self.store.batch(operations)
+        if _blocks_own_loop(self.store):
+            raise RuntimeError("an async store cannot answer a sync call. Use `abrief`, `aadd` and so on.")
+        return self._deadline.call(partial(self.store.batch, operations))
 
 
-class StoreLog:
-    def __init__(self, backend: StoreBackend, namespace: str) -> None:
-        self._backend = backend
-        self._namespace = namespace
-        self._key = digest("namespace", namespace) + digest(namespace)
-        self._entries, self._writers, self._latest = (
-            ("reflexion", self._key, part) for part in ("entries", "writers", "latest")
-        )
-        self._writer, self._written = secrets.token_hex(8), 0
-        self._seen: list[dict[str, Any] | None] = [None, None]
-        self._read: dict[str, int] = {}
+def _blocks_own_loop(store: BaseStore) -> bool:
+    with suppress(RuntimeError):
+        return asyncio.get_running_loop() is getattr(store, "_loop", None)
+    return False
 
-    def read(self) -> tuple[bool, list[str]]:
-        checks = [GetOp(_HEADERS, self._key, False), GetOp(self._latest, "mark", False)]
-        header, _ = seen = [item.value if item else None for item in self._backend.run(checks)]
-        if seen == self._seen:
-            return False, []
-        if header:
-            check_format(header["format"], self._backend)
-        restart = header != self._seen[0]
-        read = {} if restart else self._read
-        counts = {item.key: item.value["entries"] for item in self._backend.all(self._writers)}
-        names = [
-            f"{writer}-{n}" for writer, count in counts.items() for n in range(read.get(writer, 0), count)
-        ]
-        found = self._backend.run([GetOp(self._entries, name, False) for name in names])
-        self._seen, self._read = seen, counts
-        return restart, [item.value["text"] for item in found if item]
 
-    def append(self, entries: Sequence[str]) -> None:
-        self._seen[0] = self._seen[0] or self._put_header()
-        first, self._written = self._written, self._written + len(entries)
-        # In this order, a reader that sees one step also finds the steps before it.
-        self._put(
-            self._entries, {f"{self._writer}-{n}": {"text": text} for n, text in enumerate(entries, first)}
-        )
-        self._put(self._writers, {self._writer: {"entries": self._written}})
-        self._put(self._latest, {"mark": {"mark": secrets.token_hex(8)}})
-        self._read[self._writer] = self._written
+def _folder(table: Table) -> tuple[str, ...]:
+    return ("reflexion", table.name, table.space)
 
-    def rewrite(self, change: Callable[[str], str]) -> None:
-        entries = {item.key: item.value["text"] for item in self._backend.all(self._entries)}
-        changed = {name: {"text": new} for name, old in entries.items() if (new := change(old)) != old}
-        self._put(self._entries, changed)
-        self._put_header()
 
-    def drop(self) -> None:
-        for folder in (self._entries, self._writers, self._latest):
-            self._put(folder, dict.fromkeys(item.key for item in self._backend.all(folder)))
-        self._put(_HEADERS, {self._key: None})
+def _put(table: Table, row: Row) -> PutOp:
+    value = row.value | {f"_{tag}": each for tag, each in row.tags.items()}
+    if row.vector is not None:
+        # A store takes no vector, and may have no index or another embedder.
+        value["_vector"] = base64.b64encode(row.vector.astype("<f4").tobytes()).decode()
+    return PutOp(_folder(table), row.key, value, index=["text"] if SHARED in row.tags.items() else False)
 
-    def format_1(self) -> tuple[list[Event], None]:
-        return [], None
 
-    def drop_format_1(self) -> None:
-        return None
-
-    def _put_header(self) -> dict[str, Any]:
-        # In hexadecimal, since Postgres refuses some characters in JSON.
-        name = self._namespace.encode(errors="surrogatepass").hex()
-        header = {"format": FORMAT, "namespace": name, "version": secrets.token_hex(8)}
-        self._put(_HEADERS, {self._key: header})
-        return header
-
-    def _put(self, folder: tuple[str, ...], values: dict[str, Any]) -> None:
-        self._backend.run([PutOp(folder, key, value, index=False) for key, value in values.items()])
+def _row(item: Item, vectors: bool) -> Row:
+    value = {name: each for name, each in item.value.items() if not name.startswith("_")}
+    vector = np.frombuffer(base64.b64decode(item.value["_vector"]), "<f4") if vectors else None
+    return Row(item.key, value, vector=vector)

@@ -1,17 +1,16 @@
-"""A store on a Chroma server. No header and no password leaves this file in an error."""
+"""A database on a Chroma server. No header and no password leaves this file in an error."""
 
 import base64
 import re
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from time import monotonic
-from typing import Any, cast
+from collections.abc import Callable, Mapping
+from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import httpx
 
-from reflexion_graph.memory.backends.catalog import Catalog
+from reflexion_graph.memory.backends.collections import Collections, Result, settings
+from reflexion_graph.memory.backends.deadline import Deadline
 from reflexion_graph.memory.errors import StoreError
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -44,78 +43,72 @@ def address(url: str, headers: Mapping[str, str]) -> tuple[str, Headers]:
 
 
 class Server:
+    # Chroma Cloud's limits.
+    rows_per_call = 300
+    _REQUESTS_AT_ONCE = 10
+
     def __init__(self, url: str, headers: Headers, timeout: float) -> None:
         self._url = url
         self._headers = headers
-        self._timeout = timeout
-        self._connecting = threading.Lock()
-        self._catalog: Catalog | None = None
-        self._hung_until = 0.0
+        self._deadline = Deadline(timeout)
+        self._disconnect()
 
-    def __str__(self) -> str:
-        return self._url
+    def read(self, request: Callable[[Collections], Result]) -> Result:
+        try:
+            return self._deadline.call(lambda: self._send(request))
+        except TimeoutError as error:
+            cause = str(error)
+        except Exception as error:
+            cause = _cause(error)
+        # A hung request never gives its place back, and the server may have lost its collections.
+        self._disconnect()
+        # Raised out here, so that it keeps no link to an error that may quote the request.
+        raise StoreError(f"Could not use the Chroma server at {self._url}: {cause}") from None
 
-    def exists(self) -> bool:
-        return True
+    def write(self, request: Callable[[Collections], object], size: int = 0) -> None:
+        self.read(request)
 
     def stamp(self) -> None:
         return None
 
-    @contextmanager
-    def session(self, *, writing: bool, size: int = 0) -> Iterator[Catalog]:
-        hung = f"it did not answer within {self._timeout:g} s."
-        # Without this pause every queued call would wait out the timeout in its turn.
-        if monotonic() < self._hung_until:
-            raise self._failure(hung)
-        try:
-            yield self._connected()
-        except StoreError:
-            raise
-        except httpx.TimeoutException:
-            self._hung_until = monotonic() + self._timeout
-            cause = hung
-        except Exception as error:
-            if self._catalog is not None:
-                self._catalog.refresh()
-            cause = _cause(error)
-        else:
-            return
-        # Raised out here, so that it keeps no link to an error that may quote the request.
-        raise self._failure(cause) from None
+    def _disconnect(self) -> None:
+        self._collections: Collections | None = None
+        self._connecting = threading.Lock()
+        self._places = threading.Semaphore(self._REQUESTS_AT_ONCE)
 
-    def _connected(self) -> Catalog:
+    def _send(self, request: Callable[[Collections], Result]) -> Result:
         with self._connecting:
-            if self._catalog is None:
-                # With none given, Chroma reads them from CHROMA_SERVER_HEADERS.
-                given = {"chroma_server_headers": dict(self._headers)} if self._headers else {}
-                url, _, query = self._url.partition("?")
-                catalog = Catalog(
-                    dict(parse_qsl(query)),
-                    chroma_api_impl="chromadb.api.fastapi.FastAPI",
-                    chroma_server_host=url,
-                    chroma_server_http_port=urlsplit(self._url).port or 8000,
-                    **given,
-                )
-                # Chroma has no setting for this, and waits for ever.
-                cast("Any", catalog.api)._session.timeout = self._timeout
-                self._catalog = catalog
-            return self._catalog
+            collections = self._collections = self._collections or self._connect()
+        with self._places:
+            return request(collections)
 
-    def _failure(self, cause: str) -> StoreError:
-        return StoreError(f"Could not use the Chroma server at {self._url}: {cause}")
+    def _connect(self) -> Collections:
+        import chromadb
+
+        url, _, query = self._url.partition("?")
+        database: dict[str, Any] = dict(parse_qsl(query))
+        given = settings()
+        # The client would drop those of CHROMA_SERVER_HEADERS.
+        headers = dict(self._headers) or given.chroma_server_headers
+        given.chroma_server_host = given.chroma_server_http_port = None
+        port = urlsplit(url).port or 8000
+        return Collections(chromadb.HttpClient(url, port, headers=headers, settings=given, **database))
 
 
-def _cause(error: Exception) -> str:
+def _cause(error: BaseException) -> str:
     """In our own words, because a server or a proxy may quote the credentials that it was sent."""
     from chromadb.errors import ChromaError
 
+    # The client wraps the errors of its first requests.
+    while not isinstance(error, ChromaError | httpx.HTTPError) and error.__context__:
+        error = error.__context__
     if isinstance(error, httpx.TransportError):
         return f"it cannot be reached ({type(error).__name__}). Check the URL, and that it is running."
     status = None
     if isinstance(error, ChromaError):
         status = error.code()
-    elif isinstance(error.__context__, httpx.HTTPStatusError):
-        status = error.__context__.response.status_code
+    elif isinstance(error, httpx.HTTPStatusError):
+        status = error.response.status_code
     if status in (401, 403):
         return "it refused the credentials. Give them in `headers`, the URL or CHROMA_SERVER_HEADERS."
     if status is None:

@@ -1,0 +1,90 @@
+"""How a rule follows from its changes.
+
+The result depends only on which changes there are. So workers agree without a lock, and cancelling a change
+gives the rule that there would have been without it.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from reflexion_graph.memory.records import Change, Kind, Rule
+
+ORIGINS: tuple[Kind, ...] = ("added", "learned", "merged")
+REVIEWS: tuple[Kind, ...] = ("added", "approved", "rejected", "edited", "pinned")
+
+_RULE = TypeAdapter(Rule)
+
+
+def in_order(changes: Iterable[Change]) -> list[Change]:
+    return sorted(changes, key=lambda change: (change.revision, change.id))
+
+
+def uncancelled(changes: Iterable[Change]) -> list[Change]:
+    """The changes that count, in order. A change that cancels others can itself be cancelled."""
+    kept, cancelled = [], set[str]()
+    for change in reversed(in_order(changes)):
+        if change.id not in cancelled:
+            kept.append(change)
+            cancelled.update(change.cancels)
+    return kept[::-1]
+
+
+def rule_from(changes: Iterable[Change], namespace: str) -> Rule | None:
+    """`None` if all that it came from was erased, and no person stands behind it."""
+    changes = in_order(changes)
+    counted = uncancelled(changes)
+    origins = [change for change in counted if change.kind in ORIGINS]
+    fields = _fields_after(counted)
+    if origins:
+        first = origins[0]
+    elif cancelled := [change for change in changes if change.kind in ORIGINS]:
+        first = cancelled[0]
+        fields = {**first.fields, "state": "undone"}
+    elif approvals := [change for change in counted if change.fields.get("policy") and change.text]:
+        first = approvals[0]
+    else:
+        return None
+
+    if fields["state"] != "promoted":
+        fields |= {"pinned": False, "flag": None}
+    if fields["state"] != "pending":
+        fields["reason"] = None
+    if fields["state"] != "replaced":
+        fields["replaced_by"] = None
+    derived = {
+        "id": first.rule,
+        "namespace": namespace,
+        "origin": "person" if first.kind == "added" else "reflector",
+        "repeats": max(len({change.sources or change.id for change in origins}) - 1, 0),
+        "batch": first.batch,
+        "created": first.time,
+        "said": max((change.fields.get("said", change.time) for change in origins), default=first.time),
+        "reviewed": max((change.time for change in counted if change.kind in REVIEWS), default=""),
+        "revision": changes[-1].revision,
+    }
+    return _RULE.validate_python(fields | derived)
+
+
+def _fields_after(changes: Iterable[Change]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for change in changes:
+        if change.kind in ("learned", "merged") and "text" in fields:
+            if not _outranks(change.fields, fields):
+                continue
+            if fields["state"] == "pending":
+                fields = {}  # Nothing that a stranger proposed may go into use under a trusted wording.
+        if change.fields.get("policy") and not (fields.get("policy") and fields["state"] == "promoted"):
+            fields["position"] = change.revision
+        fields |= change.fields
+    return fields
+
+
+def _outranks(learned: Mapping[str, Any], known: Mapping[str, Any]) -> bool:
+    """Whether learning a known rule again changes it. It never lowers it, nor alters what awaits review."""
+    if known.get("state") == "rejected":
+        return False
+    if learned["state"] == "pending":
+        return known.get("state") not in ("pending", "promoted")
+    return bool(learned.get("policy") or not known.get("policy") or known.get("state") != "promoted")

@@ -1,0 +1,253 @@
+"""What a person does to rules: adding, approving, rejecting, editing, merging and undoing."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from datetime import date, datetime, time
+from typing import Any
+
+from reflexion_graph.core.identity import user_id
+from reflexion_graph.memory import history
+from reflexion_graph.memory.contradictions import contradicted
+from reflexion_graph.memory.namespace import Namespace
+from reflexion_graph.memory.patterns import checked_pattern
+from reflexion_graph.memory.plan import Plan, batch_name
+from reflexion_graph.memory.records import (
+    MAX_TASK,
+    MAX_TEXT,
+    Change,
+    Lesson,
+    ProposedRule,
+    Rule,
+    Source,
+    Use,
+    digest,
+    owner_of,
+    storable,
+    timestamp,
+)
+from reflexion_graph.memory.wording import key_of
+
+logger = logging.getLogger("reflexion_graph")
+
+_CONTENT = ("text", "user", "starts", "expires", "tools", "forbid", "pattern_approved", "file")
+
+
+def checked_fields(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of a rule that a person gave, or a `ValueError` that names the one at fault."""
+    fields = dict(given)
+    if "text" in fields:
+        fields["text"] = _typed(fields["text"])
+    if "user" in fields:
+        fields["user"] = user_id(fields["user"])
+    if "tools" in fields:
+        tools = [fields["tools"]] if isinstance(fields["tools"], str) else fields["tools"] or ()
+        fields["tools"] = tool_names(tools)
+    if "forbid" in fields:
+        fields["pattern_approved"] = fields["forbid"] is not None and bool(checked_pattern(fields["forbid"]))
+    for name in ("task", "file"):
+        if fields.get(name):
+            fields[name] = storable(fields[name], MAX_TASK)
+    check_dates(fields.get("starts"), fields.get("expires"))
+    return fields
+
+
+def tool_names(tools: Iterable[Any]) -> tuple[str, ...]:
+    """Of names, LangChain tools or functions."""
+    names = [getattr(tool, "name", None) or getattr(tool, "__name__", tool) for tool in tools]
+    if not all(isinstance(name, str) and name.strip() for name in names):
+        raise ValueError(f"`tools` holds the names of tools, not {names!r:.200}.")
+    return tuple(dict.fromkeys(storable(name) for name in names))
+
+
+def check_dates(starts: object, expires: object) -> None:
+    moments = []
+    for name, value, hour in (("starts", starts, time.min), ("expires", expires, time.max)):
+        if isinstance(value, datetime) and value.tzinfo is not None:
+            moments.append(value)
+        elif isinstance(value, date) and not isinstance(value, datetime):
+            moments.append(datetime.combine(value, hour, datetime.now().astimezone().tzinfo))
+        elif value is not None:
+            raise ValueError(f"`{name}` is a date, or a datetime with a time zone, not {value!r}.")
+    if moments != sorted(moments):
+        raise ValueError(f"A rule cannot expire ({expires}) before it starts ({starts}).")
+
+
+def add(plan: Plan, given: Sequence[Mapping[str, Any]], earlier: Sequence[Namespace]) -> list[str]:
+    """`given` holds the checked keywords of `Playbook.add`, and `earlier` the layers before this one."""
+    rules = [Rule(id="", **{name: each[name] for name in _CONTENT if name in each}) for each in given]
+    plan.load_wordings(map(key_of, rules))
+    named = [each["replaces"] for each in given if each.get("replaces")]
+    elsewhere = [
+        rule for layer in earlier for rule in layer.get(Rule, named).values() if not plan.rule(rule.id)
+    ]
+    plan.known([key for key in named if key not in {rule.id for rule in elsewhere}])
+
+    sources = []
+    for at, keywords in enumerate(given):
+        rule = rules[at] = replace(rules[at], id=_id_for(plan, rules[at]))
+        fields = {name: getattr(rule, name) for name in _CONTENT if getattr(rule, name)}
+        fields |= {"state": "promoted", "starts": rule.starts, "expires": rule.expires, "flag": None}
+        if rule.user is None:
+            fields["policy"] = True
+        if keywords.get("pinned"):
+            fields["pinned"] = True
+        if old := keywords.get("replaces"):
+            fields |= plan.replace(rule, [old], elsewhere)
+        source = _source_for(rule, keywords.get("task", ""))
+        sources += [source] if source else []
+        plan.change(rule.id, "added", sources=[source.id] if source else [], **fields)
+    note_contradictions(plan, [rule.id for rule in rules])
+    plan.namespace.put(*sources)
+    return [rule.id for rule in rules]
+
+
+def approve(plan: Plan, ids: Sequence[str], *, pin: bool = False) -> None:
+    rules = plan.known(ids)
+    if undone := [rule.id for rule in rules if rule.state == "undone"]:
+        raise ValueError(f"The rule {', '.join(undone)} was taken back. To use it, add it again.")
+    if any(rule.question for rule in rules):
+        raise ValueError("An open question cannot be approved. Answer it by adding a rule that replaces it.")
+    # Of rival replacements the newest goes first, and closes the others.
+    oldest_first = sorted(rules, key=lambda rule: rule.said)
+    closed = set[str]()
+    taken_on = {}
+    for rule in reversed(oldest_first):
+        if rule.state != "promoted" and rule.id not in closed:
+            olds = [*rule.replaces, *filter(None, [rule.replaced_by])]
+            taken_on[rule.id] = plan.replace(replace(rule, pattern_approved=True), olds)
+            if foreign := [key for key in rule.replaces if not plan.changes(key)]:
+                taken_on[rule.id]["hides"] = [*taken_on[rule.id].get("hides", ()), *foreign]
+            closed.update(taken_on[rule.id].get("replaces", ()))
+    approved = [rule for rule in oldest_first if rule.id not in closed]
+    for rule in approved:
+        fields = _as_policy(rule) | {"state": "promoted", "flag": None, "conflicts": []}
+        if rule.forbid:
+            fields["pattern_approved"] = True
+        fields |= taken_on.get(rule.id, {}) | ({"pinned": True} if pin else {})
+        plan.change(rule.id, "pinned" if pin else "approved", **fields)
+    note_contradictions(plan, [rule.id for rule in approved if rule.state != "promoted"])
+
+
+def reject(plan: Plan, ids: Sequence[str]) -> None:
+    rules = plan.known(ids)
+    for rule in rules:
+        plan.bring_back_replaced(rule)
+    for rule in rules:
+        plan.change(rule.id, "rejected", state="rejected", pinned=False)
+
+
+def edit(plan: Plan, key: str, fields: Mapping[str, Any]) -> None:
+    [rule] = plan.known([key])
+    check_dates(fields.get("starts", rule.starts), fields.get("expires", rule.expires))
+    changed: dict[str, Any] = {**fields, "flag": None, "conflicts": []}
+    if rule.state == "promoted":
+        changed = _as_policy(rule) | changed
+    if "text" in fields:
+        changed |= {name: getattr(rule, name) for name in ("user", "question") if getattr(rule, name)}
+    plan.change(key, "edited", **changed)
+    if rule.state == "promoted" and "text" in fields:
+        note_contradictions(plan, [key])
+
+
+def merge(plan: Plan, ids: Sequence[str], text: str) -> str:
+    parts = plan.known(ids)
+    if {part.state for part in parts} not in ({"pending"}, {"promoted"}):
+        raise ValueError("The rules to merge must be all pending, or all in use.")
+    if len({(part.user, part.question, part.starts, part.expires) for part in parts}) > 1:
+        raise ValueError("The rules to merge must serve the same users, on the same days.")
+    first = parts[0]
+    merged = Rule(id="", text=text, user=first.user, question=first.question)
+    key = _id_for(plan, merged)
+    others = [part for part in parts if part.id != key]
+    origins = (each for part in parts for each in history.uncancelled(plan.changes(part.id)))
+    sources = list(dict.fromkeys(s for each in origins if each.kind in history.ORIGINS for s in each.sources))
+    is_policy = any(part.policy for part in parts)
+    patterned = next((part for part in parts if part.forbid), first)
+    fields: dict[str, Any] = {
+        **_content(first),
+        "text": text,
+        "state": first.state,
+        "reason": first.reason,
+        "policy": is_policy,
+        "pinned": any(part.pinned for part in parts),
+        "tools": list(dict.fromkeys(tool for part in parts for tool in part.tools)),
+        "forbid": patterned.forbid,
+        "pattern_approved": patterned.pattern_approved,
+        "said": max(part.said for part in parts),
+        # What the parts would have replaced on approval, this one now will.
+        "replaces": list(dict.fromkeys(old for part in others for old in (part.id, *part.replaces))),
+        "hides": [old for part in parts for old in part.hides],
+    }
+    plan.change(key, "merged", sources=sources, **fields)
+    for part in others:
+        # If one user's words are erased, the merged rule goes, and the other parts come back.
+        cited = [] if is_policy else sources
+        plan.change(part.id, "replaced", sources=cited, state="replaced", replaced_by=key)
+    return key
+
+
+def undo(plan: Plan, batch: str) -> list[Rule] | None:
+    """The rules whose state changed, or `None` if there is no such batch."""
+    namespace, tag = plan.namespace, [digest(batch_name(batch))]
+    plan.cancel(list(namespace.find(Change, "batch", tag).values()))
+    uses = namespace.find(Use, "batch", tag)
+    lessons = [each for each in namespace.find(Lesson, "batch", tag).values() if each.state != "retired"]
+    if not (plan.before or uses or lessons):
+        return None
+    plan.save()
+    namespace.put(*(replace(lesson, state="retired") for lesson in lessons))
+    namespace.backend.delete(namespace.table("uses"), list(uses))
+    return [
+        rule for rule in plan.rules(plan.before) if (old := plan.before[rule.id]) and old.state != rule.state
+    ]
+
+
+def note_contradictions(plan: Plan, ids: Sequence[str]) -> None:
+    """Flag each of these rules, which have just gone into use, that seems to contradict another."""
+    rules = [rule for rule in plan.rules(ids) if rule.state == "promoted"]
+    for key, found in contradicted(plan.namespace, rules).items():
+        if others := [rule for rule in plan.rules(found) if rule.state == "promoted"]:
+            plan.change(key, "flagged", conflicts=[rule.id for rule in others])
+            listed = ", ".join(rule.id for rule in others)
+            logger.warning("The rule %s seems to contradict %s. Both are in use.", key, listed)
+
+
+def _id_for(plan: Plan, rule: Rule) -> str:
+    known = plan.worded(key_of(rule))
+    return known.id if known and key_of(known) == key_of(rule) else plan.new_id(key_of(rule))
+
+
+def _as_policy(rule: Rule) -> dict[str, Any]:
+    """What makes a rule policy. It repeats what the person saw, so that it outlasts the rule's source."""
+    if rule.user is not None or (rule.policy and rule.state == "promoted"):
+        return {}
+    return {**_content(rule), "policy": True}
+
+
+def _content(rule: Rule) -> dict[str, Any]:
+    return {name: getattr(rule, name) for name in _CONTENT if getattr(rule, name)}
+
+
+def _source_for(rule: Rule, task: str) -> Source | None:
+    """A user's own rule is found through its source, for recall and for erasure."""
+    if rule.user is None and not task:
+        return None
+    serves = {} if rule.user is None else {rule.id: ProposedRule(rule.text)}
+    said = timestamp()
+    return Source(
+        id=digest(rule.id, said),
+        owner=owner_of(rule.user),
+        said=said,
+        task=task,
+        rules=(rule.id,),
+        serves=serves,
+    )
+
+
+def _typed(text: str) -> str:
+    if not isinstance(text, str) or not text.strip():
+        raise ValueError("A rule is text, and cannot be empty.")
+    if len(text.strip()) > MAX_TEXT:
+        raise ValueError(f"A rule holds at most {MAX_TEXT:,} characters, and this one has {len(text):,}.")
+    return storable(text, 6 * MAX_TEXT)

@@ -1,0 +1,144 @@
+import io
+import os
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from reflexion_graph.memory import ChromaMemory, ProposedRule
+from reflexion_graph.memory.namespace import Namespace
+from tests.memory.parts import LESSON, WORDS, draft, late, rescue, states, texts, told
+
+WORDS_OF_HERS = {"task": "Zqxjk needs help.", "feedback": "Zqxjk says so.", "reply": "Dear Zqxjk"}
+
+
+def everything(memory):
+    file = io.StringIO()
+    memory.export_lessons(file)
+    return file.getvalue() + repr([memory.rules(None), memory.rules(None, user="her"), memory.questions()])
+
+
+def test_a_users_words_go_from_everywhere_and_an_approved_rule_stays(memory):
+    hers = {"user": "her", **WORDS_OF_HERS}
+    policy = memory.add("Be kind.")
+    memory.add("Call her Zqxjk.", user="her")
+    approved = told(memory, "Zqxjk gets 14 days.", **hers).id
+    memory.edit(approved, "Returns take 14 days.")
+    memory.approve(approved)
+    told(memory, "Ship on Mondays.", **hers)
+    told(memory, "Ship on Mondays.", user="him", feedback="His words.")
+    parts = [told(memory, "Zqxjk likes tea.", **hers).id, told(memory, "He likes milk.", user="him").id]
+    memory.merge(parts, "Zqxjk likes tea, and he milk.")
+    draft(memory, "Zqxjk was wrong.", task="Zqxjk", user="her")
+    for fields in ({"passed": True}, {"wrong": [policy]}, {"question": True}):
+        memory.record(late(trusted=False, **fields, **hers))
+
+    memory.forget_user("her")
+
+    assert "Zqxjk" not in everything(memory)
+    assert states(memory) == {
+        "Be kind.": "promoted",
+        "Returns take 14 days.": "promoted",
+        "Ship on Mondays.": "pending",
+        "He likes milk.": "pending",
+    }
+    assert memory.rules("pending")[0].feedback == "His words."
+
+
+def test_neither_a_repeated_delivery_nor_an_old_export_brings_words_back(quick):
+    for erase in (lambda rule: quick.forget_user("her"), lambda rule: quick.forget(rule.id)):
+        feedback = late("Zqxjk likes tea.", user="her", trusted=False, **WORDS_OF_HERS)
+        [rule] = quick.record(feedback).added
+        export = io.StringIO()
+        quick.export_lessons(export)
+        erase(rule)
+
+        assert quick.has_verdict(replace(feedback, trusted=True))
+        assert quick.record(feedback).erased
+        quick.import_lessons(io.StringIO(export.getvalue()))
+        assert "Zqxjk" not in everything(quick)
+
+
+def test_what_was_said_before_an_erasure_is_dropped_and_the_user_can_come_back(quick):
+    before = datetime.now(UTC)
+    quick.forget_user("her")
+    assert quick.record(late("Zqxjk likes tea.", user="her", at=before)).erased
+    assert told(quick, "Be brief.", user="her").state == "pending"
+
+
+def test_a_writer_that_an_erasure_overtakes_erases_its_own_write(quick, monkeypatch):
+    put = Namespace.put
+
+    def erase_first(namespace, *records):
+        monkeypatch.undo()
+        quick.forget_user("her")
+        put(namespace, *records)
+
+    monkeypatch.setattr(Namespace, "put", erase_first)
+    assert quick.record(late("Zqxjk likes tea.", user="her", trusted=False, **WORDS_OF_HERS)).erased
+    assert "Zqxjk" not in everything(quick)
+
+
+def test_forgetting_a_replacement_does_not_bring_back_the_old_rule(quick):
+    new = quick.add("14 days.", replaces=quick.add("30 days."))
+    assert quick.forget(new, "unknown") == 1
+    assert states(quick) == {"30 days.": "replaced"}
+    assert quick.add("14 days.") != new
+    assert texts(quick.rules()) == ["14 days."]
+
+
+def test_a_merged_rule_loses_the_task_and_feedback_of_a_forgotten_part(quick):
+    parts = [told(quick, "Offer tea.", **WORDS_OF_HERS).id, told(quick, "Offer milk.").id]
+    quick.approve(quick.merge(parts, "Offer a drink.").id)
+    quick.forget(parts[0])
+    assert ("Zqxjk" in everything(quick), texts(quick.rules())) == (False, ["Offer a drink."])
+
+
+def test_a_lesson_goes_with_its_rule_and_a_rule_with_its_lesson(quick):
+    quick.forget(rescue(quick).id)
+    assert (quick.rules(None), quick.lessons()) == ([], [])
+    rescue(quick, f"{LESSON} Again.")
+    quick.forget(quick.rules()[0].id)
+    assert (quick.rules(None), quick.lessons()) == ([], [])
+
+
+def test_a_user_forgets_only_their_own_part(quick):
+    shared = [told(quick, "Be brief.", user=user).id for user in ("her", "him")]
+    own = told(quick, ProposedRule("I like tea.", personal=True), user="her").id
+    policy = quick.add("Be kind.")
+
+    assert quick.forget(shared[0], own, policy, user="her") == 2
+    assert texts(quick.brief("Hi", user="her").rules) == ["Be kind."]
+    assert texts(quick.brief("Hi", user="him").rules) == ["Be kind.", "Be brief."]
+
+
+def test_a_forgotten_namespace_is_gone_and_can_be_used_again(memory):
+    rescue(memory)
+    memory.add("Kept.", namespace="other")
+    memory.forget_namespace()
+    assert (memory.namespaces(), memory.lessons(), memory.brief("Hi").rules) == (["other"], [], ())
+    memory.add("New.")
+    assert texts(memory.rules(None)) == ["New."]
+
+
+def test_a_write_during_forget_namespace_stands(quick, monkeypatch):
+    quick.add("Old.")
+    unregister = Namespace.unregister
+    monkeypatch.setattr(Namespace, "unregister", lambda space: (quick.add("New."), unregister(space)))
+    quick.forget_namespace()
+    assert (texts(quick.brief("Hi").rules), quick.namespaces()) == (["New."], ["default"])
+
+
+def test_erasure_clears_the_bytes_of_a_private_folder(tmp_path):
+    folder = tmp_path / "memory"
+    memory = ChromaMemory(folder, embeddings=WORDS)
+
+    def holds(word):
+        return any(word in file.read_bytes() for file in folder.rglob("*") if file.is_file())
+
+    memory.add("Be kind.")
+    told(memory, "Zqxjk likes tea.", user="her", **WORDS_OF_HERS)
+    key = memory.add("Wvyzp is a secret.")
+    assert (holds(b"Zqxjk"), holds(b"vyz")) == (True, True)
+    memory.forget_user("her")
+    memory.forget(key)
+    assert (holds(b"qxj"), holds(b"vyz"), texts(memory.rules())) == (False, False, ["Be kind."])
+    assert os.name == "nt" or folder.stat().st_mode & 0o077 == 0
