@@ -21,12 +21,6 @@ _INSTRUCTIONS = """\
 You write SQLite queries for this table:
 orders(id, customer, total, status)
 Reply with one query and nothing else."""
-# The default reflector prompt needs a model of about 2B parameters.
-_REFLECTOR = """\
-Your query was wrong. The feedback:
-{feedback}
-
-Write the fact in the feedback as a rule, in the same words. Start with "Rule:"."""
 _TASKS = {"How many orders are refunded?": [2], "List the ids of the refunded orders.": [1, 3]}
 """Each task, and the first column of its right answer."""
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION}
@@ -60,16 +54,19 @@ def demo() -> None:
 async def _play(model: Any, code: str, folder: str) -> bool:
     from reflexion_graph import Learner, Prompts, create_reflexion
     from reflexion_graph.memory import ChromaMemory
+    from reflexion_graph.prompts.reflector import FOR_TINY_MODELS
 
     def check(attempt: "Attempt") -> tuple[bool, str]:
         try:
             rows = _run(attempt.answer, code)
         except sqlite3.Error as error:
             return False, f"The query could not run: {error}."
-        found, right = [row[0] for row in rows], _TASKS[attempt.task]
+        found = [row[0] for row in rows]
+        right = _TASKS[attempt.task]
         return found == right, f"The query gave {found}, and the right answer is {right}."
 
-    memory, prompts = ChromaMemory(folder), Prompts(actor=_INSTRUCTIONS)
+    memory = ChromaMemory(folder)
+    prompts = Prompts(actor=_INSTRUCTIONS)
     graph = create_reflexion(
         model, evaluator=check, memory=memory, prompts=prompts, max_trials=1, reflect=False
     )
@@ -80,7 +77,7 @@ async def _play(model: Any, code: str, folder: str) -> bool:
 
     fact = f"Refunded orders have status = '{code}'."
     section("We tell it", fact, "yellow")
-    learner = Learner(model, memory=memory, prompt=_REFLECTOR)
+    learner = Learner(model, memory=memory, prompt=FOR_TINY_MODELS)
     learned = await learner.alearn(result["messages"], passed=False, comment=fact, trusted=True)
     section("It writes a rule", "\n".join(rule.text for rule in learned.rules) or "(none)", "cyan")
 

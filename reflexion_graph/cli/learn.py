@@ -1,27 +1,34 @@
-"""`reflexion learn`: rules from a log of rated conversations."""
+"""`reflexion learn`: rules from a log of conversations."""
 
 from __future__ import annotations
 
 import asyncio
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from reflexion_graph.cli.lessons.options import lessons_command, with_memory
-from reflexion_graph.cli.lessons.showing import counted, tell
-from reflexion_graph.cli.options import max_dollars_option, model_option, price_option
+from reflexion_graph.cli.lessons.showing import counted, excerpt, tell
+from reflexion_graph.cli.options import (
+    concurrency_option,
+    max_dollars_option,
+    model_option,
+    price_option,
+    token_cap_option,
+)
 from reflexion_graph.cli.progress import progress_bar
 from reflexion_graph.cli.terminal import CouldNotRun, printable
 
 if TYPE_CHECKING:
-    from reflexion_graph.learning.logs.batch import Progress
+    from reflexion_graph.learning.logs.batch import Tally
     from reflexion_graph.learning.logs.ratings import LogRow
     from reflexion_graph.memory import Playbook
 
 
-@click.command(short_help="Learn rules from a log of rated conversations.")
+@click.command(short_help="Learn rules from a log of conversations.")
 @click.argument("logs", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @model_option
 @click.option(
@@ -34,19 +41,10 @@ if TYPE_CHECKING:
     metavar="N",
     help="The lowest reward or score that passes.  [default: 0.5 out of 1]",
 )
-@click.option(
-    "--token-cap", type=click.IntRange(min=1), metavar="N", help="Start no more work after this many tokens."
-)
+@token_cap_option
 @max_dollars_option
 @price_option
-@click.option(
-    "--concurrency",
-    type=click.IntRange(1, 256),
-    default=4,
-    show_default=True,
-    metavar="N",
-    help="Model calls at once.",
-)
+@concurrency_option
 @with_memory
 def learn(
     memory: Playbook,
@@ -60,10 +58,11 @@ def learn(
     prices: Any,
     concurrency: int,
 ) -> None:
-    """Learn rules from the failed conversations in LOGS, and credit the rules behind those that passed.
+    """Learn rules from the ratings, comments and corrections in the conversations of LOGS.
 
-    LOGS is JSON Lines or JSON, which may be compressed. Each row has `messages`, a rating (`passed`, `reward`
-    or `score`), and perhaps `comment` and `task_id`. The whole file is checked before any model is called.
+    LOGS is JSON Lines, JSON or CSV, and may be compressed. Each row has `messages`, and perhaps a rating
+    (`passed`, `reward` or `score`), `comment`, `better_reply`, `user`, `at` and `task_id`. A row with no
+    rating is read for what its user said. The whole file is checked before any model is called.
 
     The same command resumes, and pays for nothing twice. Exit status: 0 finished, 1 stopped at a cap,
     2 an error, 130 interrupted.
@@ -73,12 +72,12 @@ def learn(
     from reflexion_graph.runtime.prices import checked
     from reflexion_graph.runtime.usage import Budget, Meter
 
-    ratings = _read(logs, pass_at, memory.namespace)
-    name = name or f"{logs.name.lstrip('.-').partition('.')[0]}-{content_id(ratings)[:6]}"
+    rows = _read(logs, pass_at, memory.layers())
+    name = name or f"{logs.name.lstrip('.-').partition('.')[0]}-{content_id(rows)[:6]}"
     budget = Budget(dollars=max_dollars, tokens=token_cap)
     meter = Meter("reflector", checked(prices), budget)
     batch = Batch(
-        ratings,
+        rows,
         name=name,
         model=model,
         memory=memory,
@@ -89,7 +88,7 @@ def learn(
     try:
         with progress_bar() as show:
 
-            def report(now: Progress) -> None:
+            def report(now: Tally) -> None:
                 used = budget.usage
                 work = "Merging rules" if now.merging else f"{now.done:,} of {now.total:,} conversations"
                 cost = f", {format_dollars(used['cost'])}" if used["cost"] else ""
@@ -97,46 +96,46 @@ def learn(
 
             asyncio.run(batch.run(concurrency, report))
     finally:
-        if batch.progress.done:
-            click.echo(printable(_summary(batch.progress, memory, name, describe(budget.usage))))
-    _exit(batch.progress)
+        for place, skipped in batch.tally.skipped:
+            tell(f'{place}: not kept: "{excerpt(skipped.text)}" {skipped.reason}')
+        if batch.tally.done:
+            click.echo(printable(_summary(batch.tally, memory, name, describe(budget.usage))))
+    _exit(batch.tally)
 
 
-def _read(logs: Path, pass_at: float | None, namespace: str | None) -> list[LogRow]:
+def _read(logs: Path, pass_at: float | None, layers: Sequence[str]) -> list[LogRow]:
+    from reflexion_graph.learning.logs.batch import latest
     from reflexion_graph.learning.logs.ratings import read_log
 
-    log = read_log(logs, pass_at)
-    rows = [row for row in log if row.passed is not None]
-    unrated = len(log) - len(rows)
+    rows = read_log(logs, pass_at)
     # One customer's conversations must not teach another customer's memory.
-    ours = [row for row in rows if row.conversation.namespace in (None, namespace)]
-    others = sorted({row.conversation.namespace or "" for row in rows} - {"", namespace})
-    elsewhere = (
-        f"served from another namespace ({', '.join(map(repr, others[:5]))}). Name it with --namespace"
-    )
+    ours = [row for row in rows if row.conversation.mark.agrees_with(layers)]
+    marks = [row.conversation.mark for row in rows]
+    others = sorted({mark.layers[-1] for mark in marks if not mark.agrees_with(layers)})
+    named = ", ".join(map(repr, others[:5]))
+    elsewhere = f"served from another namespace ({named}). Name it with --namespace"
     if not ours:
         raise CouldNotRun(printable(f"Every conversation was {elsewhere}."))
-    latest = list({row.conversation.run_id: row for row in ours}.values())
-    passed = sum(bool(row.passed) for row in latest)
-    tell(
-        f"Read {counted(len(latest), 'conversation')}: {passed:,} passed and {len(latest) - passed:,} failed."
-    )
-    for count, reason in (
-        (unrated, "with an empty rating"),
-        (len(ours) - len(latest), "whose conversation a later row rates again"),
-        (len(rows) - len(ours), elsewhere),
-    ):
-        if count:
-            tell(f"Left out {counted(count, 'row')} {reason}.")
-    return latest
+    kept = latest(ours)
+    verdicts = Counter(row.passed for row in kept)
+    unrated = f" {verdicts[None]:,} had no rating." if verdicts[None] else ""
+    read = counted(len(kept), "conversation")
+    tell(f"Read {read}: {verdicts[True]:,} passed and {verdicts[False]:,} failed.{unrated}")
+    if repeated := len(ours) - len(kept):
+        tell(f"Left out {counted(repeated, 'row')} whose conversation a later row rates again.")
+    if foreign := len(rows) - len(ours):
+        tell(f"Left out {counted(foreign, 'row')} {elsewhere}.")
+    return kept
 
 
-def _summary(progress: Progress, memory: Playbook, name: str, cost: str) -> str:
-    lines = [f"Learned from {counted(progress.learned, 'conversation')}. It cost {cost}."]
-    if progress.repeated:
-        lines.append(f"Skipped {progress.repeated:,} that had been learned before.")
-    if progress.merged_away:
-        lines.append(f"Merged away {counted(progress.merged_away, 'rule')} that repeated others.")
+def _summary(tally: Tally, memory: Playbook, name: str, cost: str) -> str:
+    lines = [f"Learned from {counted(tally.learned, 'conversation')}. It cost {cost}."]
+    if tally.repeated:
+        lines.append(f"Skipped {tally.repeated:,} that had been learned before.")
+    if tally.merged_away:
+        lines.append(f"Merged away {counted(tally.merged_away, 'rule')} that repeated others.")
+    if tally.questions:
+        lines.append(f"Kept {counted(tally.questions, 'failure')} that gave no rule, as open questions.")
     if (rules := memory.batches().get(name)) is None:
         return "\n".join(lines)
     states = Counter(rule.state for rule in rules)
@@ -152,13 +151,13 @@ def _summary(progress: Progress, memory: Playbook, name: str, cost: str) -> str:
     return "\n".join(lines)
 
 
-def _exit(progress: Progress) -> None:
-    undone = progress.total - progress.done
+def _exit(tally: Tally) -> None:
+    undone = tally.total - tally.done
     left = f"{counted(undone, 'conversation') if undone else 'the merging'} left"
-    if progress.errors:
-        place, error = progress.errors[0]
+    if tally.errors:
+        place, error = tally.errors[0]
         cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
         raise CouldNotRun(printable(f"{place}: {cause}. With {left}, the same command resumes."))
-    if not progress.finished:
+    if not tally.finished:
         tell(f"Stopped at the cap, with {left}. The same command resumes.")
         raise click.exceptions.Exit(1)

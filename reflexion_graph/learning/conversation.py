@@ -1,4 +1,4 @@
-"""A finished conversation, and what its last reply says about the run that made it."""
+"""A conversation, and what its last reply says about the run that made it."""
 
 import hashlib
 import sys
@@ -7,22 +7,31 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
+from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 from pydantic import BaseModel, Field, ValidationError
 
+from reflexion_graph.core.identity import is_users_own
 from reflexion_graph.core.marks import MARK
-from reflexion_graph.core.trajectory import attachments_in, transcript
+from reflexion_graph.core.trajectory import transcript
 from reflexion_graph.learning.logs.messages import read_messages
-from reflexion_graph.learning.reflector import Failure
-from reflexion_graph.memory import Memory, Playbook
 
 
-class _Metadata(BaseModel):
+class Mark(BaseModel):
     """What our graph and middleware leave on a reply. It may have passed through a client."""
 
-    run_id: str | None = Field(None, max_length=200)
-    rules: list[str] = Field([], max_length=10_000)
-    namespace: str | None = None
+    run_id: str | None = Field(default=None, max_length=200)
+    rules: list[str] = Field(default=[], max_length=10_000)
+    wordings: list[str] = Field(default=[], max_length=10_000)
+    namespace: list[str] | str | None = None
+    """Version 0.2 wrote one name, or `None` for the memory's own."""
+
+    @property
+    def layers(self) -> tuple[str, ...]:
+        return (self.namespace,) if isinstance(self.namespace, str) else tuple(self.namespace or ())
+
+    def agrees_with(self, layers: Sequence[str]) -> bool:
+        """Either side may leave out general layers, since only the last is written to."""
+        return all(ours == theirs for ours, theirs in zip(layers[::-1], self.layers[::-1], strict=False))
 
 
 @dataclass(frozen=True)
@@ -31,65 +40,61 @@ class Conversation:
     """Every message but the system prompt."""
     instructions: str
     run_id: str
-    rule_ids: Sequence[str]
-    namespace: str | None
+    mark: Mark
 
     @property
-    def task(self) -> str:
-        """What the user asked for, by which the rules that come of it are found later."""
-        asked = self.turns[: _last_reply(self.turns)]
-        return "\n".join(turn.text for turn in asked if isinstance(turn, HumanMessage))
+    def said(self) -> list[str]:
+        """What the user wrote."""
+        return [turn.text for turn in self.turns if is_users_own(turn)]
+
+    @property
+    def asked(self) -> list[str]:
+        """What the user wrote before the last reply."""
+        return [turn.text for turn in _up_to_last_reply(self.turns) if is_users_own(turn)]
+
+    @property
+    def reply(self) -> str:
+        return next((turn.text for turn in reversed(self.turns) if isinstance(turn, AIMessage)), "")
+
+    @property
+    def tools_called(self) -> list[str]:
+        calls = (call for turn in self.turns if isinstance(turn, AIMessage) for call in turn.tool_calls)
+        return list(dict.fromkeys(call["name"] for call in calls))
 
 
 def read_conversation(
-    given: Iterable[Any], system: str | None = None, namespace: str | None = None, run_id: str | None = None
+    given: Iterable[Any], system: str | None = None, run_id: str | None = None, user: str | None = None
 ) -> Conversation:
-    """`system`, `namespace` and `run_id` take the place of those in the messages."""
+    """`system` and `run_id` take the place of those in the messages. `user` tells two like chats apart."""
     if isinstance(given, str | Mapping | BaseMessage):
         raise TypeError(f'Give a list of messages, such as result["messages"], not a {type(given).__name__}.')
     messages = read_messages(given)
     turns = [message for message in messages if not isinstance(message, SystemMessage)]
-    last = _last_reply(turns)
-    metadata = _metadata(_mark_of_turn(turns[: last + 1]))
+    run = _up_to_last_reply(turns)
+    mark = _mark_of_last_turn(run)
     return Conversation(
         turns=turns,
         instructions=system or "\n\n".join(each.text for each in messages if isinstance(each, SystemMessage)),
-        run_id=str(run_id or metadata.run_id or _digest(turns[: last + 1])),
-        rule_ids=list(dict.fromkeys(metadata.rules)),
-        namespace=metadata.namespace if namespace is None else namespace,
+        run_id=str(run_id or mark.run_id or _run_id(run or turns, user)),
+        mark=mark,
     )
 
 
-def failure_in(conversation: Conversation, feedback: str, memory: Memory) -> Failure:
-    """What the reflector is shown. The rules are read from `memory`, since a reply holds only their ids."""
-    ids, namespace = conversation.rule_ids, conversation.namespace
-    rules = memory.get(*ids, namespace=namespace) if ids and isinstance(memory, Playbook) else []
-    return Failure(
-        task=conversation.task,
-        attempt=conversation.turns,
-        feedback=feedback,
-        images=attachments_in(conversation.turns),
-        instructions=conversation.instructions,
-        rules=[{"id": rule.id, "text": rule.text} for rule in rules],
-    )
+def digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
 
-def _last_reply(turns: Sequence[BaseMessage]) -> int:
-    replies = [place for place, turn in enumerate(turns) if isinstance(turn, AIMessage)]
-    if not replies:
-        raise ValueError("The messages hold no reply from the agent, so there is nothing to learn from.")
-    return replies[-1]
+def _up_to_last_reply(turns: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
+    ends = [place for place, turn in enumerate(turns, 1) if isinstance(turn, AIMessage)]
+    return turns[: max(ends, default=0)]
 
 
-def _mark_of_turn(turns: Sequence[BaseMessage]) -> Any:
+def _mark_of_last_turn(turns: Sequence[BaseMessage]) -> Mark:
     """The turn may end on a message with no mark, such as another middleware's notice of a limit."""
-    of_turn = takewhile(lambda turn: not isinstance(turn, HumanMessage), reversed(turns))
-    return next(filter(None, (turn.response_metadata.get(MARK) for turn in of_turn)), {})
-
-
-def _metadata(given: Any) -> _Metadata:
+    of_turn = takewhile(lambda turn: not is_users_own(turn), reversed(turns))
+    given: Any = next(filter(None, (turn.response_metadata.get(MARK) for turn in of_turn)), {})
     try:
-        return _Metadata.model_validate(given)
+        return Mark.model_validate(given)
     except ValidationError as error:
         fault = error.errors()[0]
         place = "".join(f"[{part!r}]" for part in fault["loc"])
@@ -98,6 +103,11 @@ def _metadata(given: Any) -> _Metadata:
         ) from None
 
 
-def _digest(turns: Sequence[BaseMessage]) -> str:
-    """From the words and calls alone, so that it is the same in every provider's form of the messages."""
-    return hashlib.sha256(transcript(turns, sys.maxsize).encode(errors="replace")).hexdigest()[:32]
+def _run_id(turns: Sequence[BaseMessage], user: str | None) -> str:
+    """From the words and calls alone, so that it is the same in every provider's form of the messages.
+
+    Stored verdicts are found by it, so it must stay as version 0.2 made it.
+    """
+    words = transcript(turns, sys.maxsize).replace("\n  | ", "\n")
+    hashed = hashlib.sha256(words.encode(errors="replace")).hexdigest()[:32]
+    return hashed if user is None else digest(hashed, user)

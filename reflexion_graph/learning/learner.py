@@ -1,175 +1,172 @@
-"""Learning from a verdict that comes after the run: a rating, a comment, or a row of a log."""
+"""`Learner`: rules from feedback that comes after the run."""
 
-import logging
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import ensure_config, merge_configs
-from langgraph.constants import TAG_NOSTREAM
 
-from reflexion_graph.core.state import Recalled
-from reflexion_graph.core.text import reply_text
-from reflexion_graph.core.usage import Usage
-from reflexion_graph.learning.conversation import Conversation, failure_in, read_conversation
-from reflexion_graph.learning.outcomes import is_recorded, late_outcome, record, with_lesson
-from reflexion_graph.learning.reflector import write_lesson
-from reflexion_graph.memory import ChromaMemory, Memory, Outcome, Playbook, Rule
+from reflexion_graph.core.identity import user_id
+from reflexion_graph.learning.conversation import Conversation, read_conversation
+from reflexion_graph.learning.feedback import Feedback, Learned, Teacher
+from reflexion_graph.learning.outcomes import Namespace
+from reflexion_graph.memory import ChromaMemory, NamespaceError, Playbook
 from reflexion_graph.models import Model, ModelLike
-from reflexion_graph.prompts.reflector import COMMENTED, RATED, RATED_FIELDS
+from reflexion_graph.prompts.reflector import LEARNER_FIELDS
 from reflexion_graph.prompts.template import check_template
 from reflexion_graph.runtime.calls import AWAITED, BLOCKING, Calls, run_blocking
-from reflexion_graph.runtime.usage import Meter
 
-logger = logging.getLogger("reflexion_graph")
-
-_KNOWN_RULES = 30
-"""The reflector is shown this many similar rules, so that it does not write them again in other words."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Learned:
-    """What one verdict changed, and what it cost."""
-
-    run_id: str
-    usage: Usage
-    repeated: bool = False
-    """Whether the run already had this verdict, so that nothing was asked or changed."""
-    lesson: str | None = None
-    rules: Sequence[Rule] = ()
-    """The new rules. They are pending, unless the verdict was trusted and the memory needs no review."""
-    merged: Sequence[Rule] = ()
-    """Known rules that the reflector wrote again."""
-    credited: Sequence[Rule] = ()
-    flagged: Sequence[Rule] = ()
-    retired: Sequence[Rule] = ()
-    """Rules that were retired, replaced, or taken back with an earlier verdict."""
+__all__ = ["Learned", "Learner"]
 
 
 class Learner:
-    """Turns verdicts on finished conversations into rules. Threads and tasks may share one.
+    """Turns feedback on finished conversations into rules. Threads and tasks may share one.
 
     Args:
         model: The reflector: a chat model, or the name of one.
-        memory: The memory that the agent recalls from. By default, `ChromaMemory()`.
-        prompt: Replaces what the reflector is asked. May use `{attempt}`, `{feedback}`, `{instructions}`,
-            `{rules}`, `{known}` and `{contrast}`.
+        memory: The memory that the agent reads. By default, `ChromaMemory()`.
+        prompt: Replaces what the reflector is asked. May use `{attempt}`, `{feedback}`, `{source}`,
+            `{today}`, `{instructions}`, `{tools}`, `{rules}`, `{known}` and `{contrast}`.
     """
 
-    def __init__(self, model: ModelLike, *, memory: Memory | None = None, prompt: str | None = None) -> None:
-        check_template(prompt or "", *RATED_FIELDS)
-        self._model, self._prompt = Model(model), prompt
+    def __init__(
+        self, model: ModelLike, *, memory: Playbook | None = None, prompt: str | None = None
+    ) -> None:
+        check_template(prompt or "", *LEARNER_FIELDS)
+        self._model = Model(model)
+        self._prompt = prompt
         self._memory = ChromaMemory() if memory is None else memory
-        if not getattr(self._memory, "learns", False):
+        if not isinstance(self._memory, Playbook):
+            raise TypeError(f"`memory` must be a ChromaMemory or a StoreMemory, not {type(memory).__name__}.")
+        if not self._memory.learns:
             raise ValueError(f"{memory!r} keeps nothing new. Give a memory such as ChromaMemory(path).")
 
     def learn(
         self,
         messages: Iterable[Any],
         *,
-        passed: bool,
+        passed: bool | None = None,
         comment: str | None = None,
+        better_reply: str | None = None,
+        user: str | int | None = None,
+        at: datetime | None = None,
         system: str | None = None,
         trusted: bool = False,
         batch: str | None = None,
-        namespace: str | None = None,
+        by: str | None = None,
+        namespace: Namespace = None,
         run_id: str | None = None,
         contrast: Iterable[Any] | None = None,
         config: RunnableConfig | None = None,
     ) -> Learned:
-        """Record a verdict on the last reply in `messages`. It replaces any earlier verdict on that reply.
+        """Learn from feedback on the last reply in `messages`. The same feedback counts once.
 
-        A failure costs one model call and gives rules. A pass credits the rules that the agent was shown.
+        A pass with no comment only credits the rules that the agent was shown. All else asks the reflector.
+        With no verdict, comment or better reply, it learns from what the user said in the conversation.
 
         Args:
-            messages: The conversation, in LangChain's, OpenAI's or Anthropic's form.
-            passed: The verdict.
-            comment: What the person who gave it said.
+            messages: The conversation, in LangChain's form or a provider's.
+            passed: The verdict, if there is one.
+            comment: What the person said.
+            better_reply: The reply as a person rewrote it.
+            user: Whose words these are. Their rules serve them at once, and `forget_user` finds them.
+            at: When it was said, with a time zone. An older fact never displaces a newer one.
             system: The agent's system prompt, if it is not among the messages.
             trusted: If not, new rules wait for review, and a rule in use can only be flagged.
             batch: A name under which `memory.undo` takes the changes back.
-            namespace: By default, the one that the reply names. Give it if the messages came back from a
-                client, which could have changed that name.
+            by: The name that the history records.
+            namespace: By default, the memory's own. A reply that was served from another is refused.
             run_id: By default, the one that the reply names, or else a hash of the conversation.
             contrast: The messages of a conversation on the same task that passed.
-            config: Callbacks, tags and metadata for the model call.
+            config: Callbacks, tags and metadata for the model calls.
         """
-        conversation = read_conversation(messages, system, namespace, run_id)
-        verdict = late_outcome(conversation, passed, comment, trusted=trusted, batch=batch)
-        return run_blocking(self._learn(conversation, verdict, contrast, config, BLOCKING))
+        conversation = read_conversation(messages, system, run_id, user_id(user))
+        feedback = _feedback(passed, comment, better_reply, user, at, trusted, batch, by, contrast)
+        return run_blocking(self._learn(conversation, feedback, namespace, config, BLOCKING))
 
     async def alearn(
         self,
         messages: Iterable[Any],
         *,
-        passed: bool,
+        passed: bool | None = None,
         comment: str | None = None,
+        better_reply: str | None = None,
+        user: str | int | None = None,
+        at: datetime | None = None,
         system: str | None = None,
         trusted: bool = False,
         batch: str | None = None,
-        namespace: str | None = None,
+        by: str | None = None,
+        namespace: Namespace = None,
         run_id: str | None = None,
         contrast: Iterable[Any] | None = None,
         config: RunnableConfig | None = None,
     ) -> Learned:
         """`learn`, for async code."""
-        conversation = read_conversation(messages, system, namespace, run_id)
-        verdict = late_outcome(conversation, passed, comment, trusted=trusted, batch=batch)
-        return await self._learn(conversation, verdict, contrast, config, AWAITED)
+        conversation = read_conversation(messages, system, run_id, user_id(user))
+        feedback = _feedback(passed, comment, better_reply, user, at, trusted, batch, by, contrast)
+        return await self._learn(conversation, feedback, namespace, config, AWAITED)
 
     async def _learn(
         self,
         conversation: Conversation,
-        outcome: Outcome,
-        contrast: Iterable[Any] | None,
+        feedback: Feedback,
+        namespace: Namespace,
         config: RunnableConfig | None,
         calls: Calls,
     ) -> Learned:
-        memory, namespace, meter = self._memory, conversation.namespace, Meter("reflector")
-        if await calls.run(lambda: is_recorded(outcome, memory, namespace)):
-            return Learned(run_id=outcome.run_id, usage=meter.usage, repeated=True)
-        if not outcome.passed:
-            failure = replace(
-                await calls.run(lambda: failure_in(conversation, outcome.feedback, memory)),
-                known=await calls.run(lambda: self._known_rules(outcome, namespace)),
-                contrast=read_conversation(contrast).turns if contrast else (),
+        layers = self._memory.layers(namespace)
+        if not conversation.mark.agrees_with(layers):
+            raise NamespaceError(
+                f"The reply says that it was served from {list(conversation.mark.layers)!r:.200}, "
+                f"and not from {list(layers)}. If your own records agree with it, pass that as `namespace`."
             )
-            metered = merge_configs(ensure_config(config), {"callbacks": [meter], "tags": [TAG_NOSTREAM]})
-            template = self._prompt or (COMMENTED if outcome.feedback else RATED)
-            if template is COMMENTED and [turn.type for turn in conversation.turns] == ["human", "ai"]:
-                # That prompt shows the task by itself.
-                failure = replace(failure, attempt=reply_text(conversation.turns[1]) or conversation.turns)
-            lesson = await write_lesson(failure, self._model, template, calls, metered)
-            if lesson is None:  # Not recorded, so that the same call can be tried again.
-                logger.warning(
-                    "The reflector gave no reply, so nothing was learned from run %s.", outcome.run_id
-                )
-                return Learned(run_id=outcome.run_id, usage=meter.usage)
-            outcome = with_lesson(
-                replace(outcome, model=self._model.name), lesson, [*failure.rules, *failure.known]
-            )
-        changes = await calls.run(lambda: record(outcome, memory, namespace), queued=False)
-        return Learned(
-            run_id=outcome.run_id,
-            usage=meter.usage,
-            lesson=outcome.lesson,
-            rules=changes.added,
-            merged=changes.merged,
-            credited=changes.credited,
-            flagged=changes.flagged,
-            retired=changes.retired,
+        if feedback.passed is None and not feedback.text:
+            feedback = replace(feedback, comment="\n".join(conversation.said), in_chat=True)
+            if not feedback.text:
+                raise ValueError("The messages hold no words of the user, and no feedback was given.")
+        elif not any(turn.type == "ai" for turn in conversation.turns):
+            raise ValueError("The messages hold no reply from the agent, so there is nothing to rate.")
+        teacher = Teacher(
+            reflector=self._model,
+            memory=self._memory,
+            calls=calls,
+            namespace=namespace,
+            template=self._prompt,
+            config=config,
         )
+        return await teacher.learn(conversation, feedback)
 
-    def _known_rules(self, outcome: Outcome, namespace: str | None) -> list[Recalled]:
-        if not isinstance(self._memory, Playbook):
-            return []
-        query = f"{outcome.feedback}\n{outcome.task}"
-        return [
-            {"id": rule.id, "text": rule.text}
-            for rule in self._memory.similar(query, limit=_KNOWN_RULES, namespace=namespace)
-            if rule.id not in outcome.shown
-            and rule.run_id != outcome.run_id  # This verdict takes back what the earlier one gave.
-            # A stranger's rule, copied under a trusted verdict, would go into use with no review.
-            and (rule.trusted or rule.state == "promoted" or not outcome.trusted)
-        ]
+
+def _feedback(
+    passed: bool | None,
+    comment: str | None,
+    better_reply: str | None,
+    user: str | int | None,
+    at: datetime | None,
+    trusted: bool,
+    batch: str | None,
+    by: str | None,
+    contrast: Iterable[Any] | None,
+) -> Feedback:
+    if passed not in (True, False, None):  # The text "false" would otherwise count as true.
+        raise TypeError(f"`passed` must be True or False, or None for no verdict, not {passed!r}.")
+    if trusted not in (True, False):
+        raise TypeError(f"`trusted` must be True or False, not {trusted!r}.")
+    for name, text in (("comment", comment), ("better_reply", better_reply)):
+        if not isinstance(text, str | None):
+            raise TypeError(f"`{name}` must be text, not {type(text).__name__}.")
+    if at is not None and not (isinstance(at, datetime) and at.tzinfo):
+        raise ValueError(f"`at` must be a datetime with a time zone, such as datetime.now(UTC), not {at!r}.")
+    return Feedback(
+        passed=None if passed is None else bool(passed),
+        comment=(comment or "").strip(),
+        better_reply=(better_reply or "").strip(),
+        trusted=bool(trusted),
+        user=user_id(user),
+        at=at or datetime.now().astimezone(),
+        batch=batch,
+        by=by,
+        contrast=read_conversation(contrast).turns if contrast else (),
+    )

@@ -2,20 +2,20 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from datetime import date
 from string import Formatter
+from typing import Any
 
-from langchain_core.exceptions import ContextOverflowError, ModelRefusalError
-from langchain_core.messages import BaseMessage, HumanMessage
+from langchain_core.exceptions import ContextOverflowError, ModelInvalidRequestError, ModelRefusalError
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 
-from reflexion_graph.actors.briefing import NO_ANSWER, NO_FEEDBACK, each_quoted
-from reflexion_graph.core.state import Recalled
 from reflexion_graph.core.text import shorten
 from reflexion_graph.core.trajectory import transcript
 from reflexion_graph.learning.excerpt import excerpt
 from reflexion_graph.learning.reply import lesson_from, rule_label
-from reflexion_graph.models import Model
+from reflexion_graph.models import Model, first_that_fits
 from reflexion_graph.prompts.reflector import OPTIONAL_FIELDS
 from reflexion_graph.prompts.template import quoted
 from reflexion_graph.runtime.calls import Calls
@@ -24,53 +24,68 @@ logger = logging.getLogger("reflexion_graph")
 
 _PART_SIZES = (16_000, 4_000, 1_000)
 """The characters for each part of the prompt: at first, and after each overflow."""
+_LARGEST_PART = 400_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Failure:
-    """All that the reflector is shown about one failed attempt."""
+class Evidence:
+    """All that the reflector is shown."""
 
     task: str
     attempt: str | Sequence[BaseMessage]
     """The answer or, where the actor took steps, all of its messages."""
     feedback: str
+    source: str = ""
+    """Who gave the feedback, and how far they are trusted."""
+    today: date = field(default_factory=date.today)
     images: Sequence[dict[str, object]] = ()
     before: Sequence[BaseMessage] = ()
     """The turns of the conversation before the task."""
     after: Sequence[BaseMessage] = ()
     instructions: str = ""
     """The actor's system prompt."""
-    rules: Sequence[Recalled] = ()
-    """The rules that the actor saw."""
-    known: Sequence[Recalled] = ()
+    tools: Sequence[str] = ()
+    rules: Sequence[Mapping[str, Any]] = ()
+    """The `id` and `text` of each rule that the actor saw."""
+    known: Sequence[Mapping[str, Any]] = ()
     """Similar rules that it did not see. Their labels follow those of `rules`."""
     lessons: Sequence[str] = ()
     contrast: Sequence[BaseMessage] = ()
     """A conversation on the same task that passed."""
 
+    @property
+    def labelled(self) -> list[str]:
+        """The ids of the rules, in the order of their labels."""
+        return [rule["id"] for rule in (*self.rules, *self.known)]
+
 
 async def write_lesson(
-    failure: Failure, reflector: Model, template: str, calls: Calls, config: RunnableConfig | None = None
+    evidence: Evidence, reflector: Model, template: str, calls: Calls, config: RunnableConfig | None = None
 ) -> str | None:
     """The reflector's lesson, or `None` if it refuses, says nothing, or cannot fit even a short prompt."""
-    for size in _PART_SIZES:
-        prompt = _filled(template, _parts(failure, size))
-        request = HumanMessage(
-            [{"type": "text", "text": prompt}, *failure.images] if failure.images else prompt
+
+    async def ask(size: int) -> AIMessage:
+        prompt = prompt_for(evidence, template, size)
+        content: Any = [{"type": "text", "text": prompt}, *evidence.images] if evidence.images else prompt
+        return await reflector.ask(
+            [HumanMessage(content)], calls, {**(config or {}), "run_name": "reflector"}
         )
-        try:
-            return lesson_from(
-                await reflector.ask([request], calls, {**(config or {}), "run_name": "reflector"})
-            )
-        except ContextOverflowError:
-            logger.warning("The reflector's prompt was too long for the model at %d characters a part.", size)
-        except ModelRefusalError:
-            break
-    return None
+
+    try:
+        return lesson_from(await first_that_fits(ask, _part_sizes(await reflector.open(calls))))
+    except (ContextOverflowError, ModelRefusalError) as error:
+        logger.warning("The reflector wrote no lesson. %s", error)
+        return None
+    except ModelInvalidRequestError:
+        if not evidence.images:
+            raise
+    # A log may hold a dead link, or a kind of file that this provider does not take.
+    return await write_lesson(replace(evidence, images=()), reflector, template, calls, config)
 
 
-def _filled(template: str, parts: Mapping[str, str]) -> str:
-    """Without the paragraphs that have nothing to show, since they mislead small models."""
+def prompt_for(evidence: Evidence, template: str, size: int = _LARGEST_PART) -> str:
+    """`template` without the paragraphs that have nothing to show, since they mislead small models."""
+    parts = _parts(evidence, size)
     empty = {name for name in OPTIONAL_FIELDS if not parts[name]}
 
     def shows_nothing(paragraph: str) -> bool:
@@ -80,26 +95,40 @@ def _filled(template: str, parts: Mapping[str, str]) -> str:
     return "\n\n".join(each for each in template.split("\n\n") if not shows_nothing(each)).format(**parts)
 
 
-def _parts(failure: Failure, size: int) -> dict[str, str]:
-    attempt, rules = failure.attempt, [*failure.rules, *failure.known]
+def _part_sizes(chat: object) -> tuple[int, ...]:
+    """A character for each token of the model's context gives one part about a quarter of it."""
+    profile = getattr(chat, "profile", None) or {}
+    context = min(profile.get("max_input_tokens") or 0, _LARGEST_PART)
+    return (context, *_PART_SIZES) if context > _PART_SIZES[0] else _PART_SIZES
+
+
+def _parts(evidence: Evidence, size: int) -> dict[str, str]:
+    attempt = evidence.attempt
+    attempted = shorten(attempt, size) if isinstance(attempt, str) else excerpt(attempt, size).strip()
+    rules = [*evidence.rules, *evidence.known]
     lines = [f"[{rule_label(place)}] {' '.join(rule['text'].split())}" for place, rule in enumerate(rules)]
     texts = {
-        "task": _task_in_context(failure, size),
-        "attempt": (shorten(attempt, size) if isinstance(attempt, str) else excerpt(attempt, size).strip())
-        or NO_ANSWER,
-        "feedback": shorten(failure.feedback, size) or NO_FEEDBACK,
-        "instructions": shorten(failure.instructions, size),
-        "rules": shorten("\n".join(lines[: len(failure.rules)]), size),
-        "known": shorten("\n".join(lines[len(failure.rules) :]), size),
-        "contrast": excerpt(failure.contrast, size),
+        "task": _task_in_context(evidence, size),
+        "attempt": attempted or "(no answer)",
+        "feedback": shorten(evidence.feedback, size) or "(no reason was given)",
+        "instructions": shorten(evidence.instructions, size),
+        "rules": shorten("\n".join(lines[: len(evidence.rules)]), size),
+        "known": shorten("\n".join(lines[len(evidence.rules) :]), size),
+        "contrast": excerpt(evidence.contrast, size),
     }
-    lessons = each_quoted(failure.lessons, size // max(len(failure.lessons), 1)) or "(none)"
-    return {name: text and quoted(text) for name, text in texts.items()} | {"lessons": lessons}
+    lessons = [quoted(shorten(lesson, size // len(evidence.lessons))) for lesson in evidence.lessons]
+    return {
+        **{name: text and quoted(text) for name, text in texts.items()},
+        "lessons": "\n".join(lessons) or "(none)",
+        "tools": ", ".join(evidence.tools),
+        "labels": ", ".join(map(rule_label, range(len(rules)))),
+        "source": evidence.source,
+        "today": f"{evidence.today:%A}, {evidence.today.isoformat()}",
+    }
 
 
-def _task_in_context(failure: Failure, size: int) -> str:
-    task = shorten(failure.task, size)
-    if not (failure.before or failure.after):
-        return task
-    before, after = transcript(failure.before[-10:], size // 4), transcript(failure.after, size // 4)
-    return f"{before}\nUser: {task}\n{after}".strip()
+def _task_in_context(evidence: Evidence, size: int) -> str:
+    if not (evidence.before or evidence.after):
+        return shorten(evidence.task, size)
+    turns = [*evidence.before[-10:], HumanMessage(evidence.task), *evidence.after]
+    return transcript(turns, size)

@@ -143,7 +143,9 @@ def _read_own(namespace: Namespace, owner: str) -> list[Rule]:
             blank = Rule(
                 id=key, text=own.text, namespace=rule.namespace, state="pending", created=source.said
             )
-            rules.append(replace(blank, starts=own.starts, expires=own.expires, hides=hidden))
+            rules.append(
+                replace(blank, said=source.said, starts=own.starts, expires=own.expires, hides=hidden)
+            )
     return rules
 
 

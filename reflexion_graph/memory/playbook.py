@@ -176,6 +176,15 @@ class Playbook:
         )
         return [rule for rule in rules if state in (None, rule.state) and (rule.flag or not flagged)]
 
+    def own_rules(
+        self, *, user: User = None, thread: str | None = None, namespace: Names = None
+    ) -> list[Rule]:
+        """All that serves this user or thread alone: personal rules, and their wording of those that wait."""
+        if (owner := owner_of(user_id(user), thread)) is None:
+            return []
+        rules = (rule for layer in self._layers(namespace) for rule in in_use.own_rules(layer, owner))
+        return [rule for rule in rules if not rule.has_expired()]
+
     def get(self, *ids: str, counts: bool = True, namespace: Names = None) -> list[Rule]:
         """The rules with these ids, in any state. Unknown ids are left out."""
         space = self._current(namespace)

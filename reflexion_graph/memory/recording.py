@@ -32,6 +32,7 @@ Authority = Literal["person", "evaluator", "stranger"]
 
 _MAX_FEEDBACK = 2_000
 _REWORDING = 0.8
+_OUTDATED = "It was said before the rule that it would replace."
 _LIVE = ("promoted", "pending")
 
 
@@ -87,6 +88,7 @@ class _Learning:
         source = self._doubt(source)
         self._flag_clash()
         records: list[Source | Lesson] = [self._with_earlier(source), *filter(None, [lesson])]
+        records += self._withdraw(source) if outcome.late else []
         for proved in self.namespace.get(Lesson, outcome.proves).values():
             records += self._prove(proved)
 
@@ -129,13 +131,15 @@ class _Learning:
     def _learn_all(self, proposals: Sequence[ProposedRule], source: Source) -> Source:
         rules, serves = list(source.rules), dict(source.serves)
         for proposed in proposals:
-            rule = self._learn(proposed, source)
+            replaces = [each.replaces for each in proposals if each.text == proposed.text]
+            rule = self._learn(proposed, replaces, source)
             rules.append(rule.id)
-            if source.owner and (rule.user is not None or (rule.state == "pending" and not self.review)):
+            serves_meanwhile = rule.state == "pending" and not self.review and rule.reason != _OUTDATED
+            if source.owner and (rule.user is not None or serves_meanwhile):
                 serves[rule.id] = proposed
         return replace(source, rules=tuple(dict.fromkeys(rules)), serves=serves)
 
-    def _learn(self, proposed: ProposedRule, source: Source) -> Rule:
+    def _learn(self, proposed: ProposedRule, replaces: Sequence[str | None], source: Source) -> Rule:
         plan, speaker = self.plan, self._speaker(source)
         rule = Rule(
             id="",
@@ -147,7 +151,7 @@ class _Learning:
             forbid=proposed.forbid,
         )
         known = plan.worded(key_of(rule))
-        olds = [old for old in self._rules([proposed.replaces]) if old.user in (None, speaker)]
+        olds = [old for old in self._rules(replaces) if old.user in (None, speaker)]
         olds = [old for old in olds if not known or old.id != known.id]
         reason = None if rule.user is not None else self._reason_to_wait(proposed, source, known, olds)
         waiting = [each for each in plan.rules(filter(None, [proposed.same_as])) if each.state == "pending"]
@@ -178,6 +182,29 @@ class _Learning:
         plan.change(rule.id, "learned", sources=[source.id], **fields)
         return plan.rules([rule.id])[0]
 
+    def _withdraw(self, source: Source) -> list[Source]:
+        """Take back the speaker's own rules that they now replace or call wrong. What others said stays."""
+        disowned = {*self.outcome.wrong, *(rule.replaces for rule in self.outcome.rules if rule.replaces)}
+        disowned -= source.serves.keys()
+        if source.owner is None or not disowned:
+            return []
+        own = self.namespace.find(Source, "owner", [source.owner]).values()
+        earlier = {
+            each.id: each for each in own if each.said <= source.said and disowned & each.serves.keys()
+        }
+        for rule in self.plan.rules(
+            key for each in earlier.values() for key in disowned & each.serves.keys()
+        ):
+            if rule.state == "pending":
+                changes = self.plan.changes(rule.id)
+                self.plan.cancel([each for each in changes if not earlier.keys().isdisjoint(each.sources)])
+            elif rule.state == "promoted" and rule.user is not None:
+                self.plan.change(rule.id, "retired", sources=[source.id], state="retired")
+        return [
+            replace(each, serves={key: rule for key, rule in each.serves.items() if key not in disowned})
+            for each in earlier.values()
+        ]
+
     def _flag_disputed(self, known: Rule | None, olds: Sequence[Rule]) -> None:
         """Nobody is asked to approve a rule that is in use, so its claim is raised on the old rule."""
         if known and known.state == "promoted":
@@ -197,7 +224,7 @@ class _Learning:
         if proposed.personal:
             return "It is about one person, and nobody said who the user is."
         if any(old.state in _LIVE and old.said > source.said for old in olds):
-            return "It was said before the rule that it would replace."
+            return _OUTDATED
         if self.review:
             return "Every rule that a model writes is reviewed."
         if authority == "stranger" and self.review is None:

@@ -15,5 +15,5 @@ Same: the labels of the group, with commas between them
 Rule: one rule that can stand for the whole group
 
 The new rule has at most {limit} characters, and shorter is better. It keeps the exact names, numbers and \
-conditions, drops explanations, and adds nothing. Put a label in one group at most. Never group rules that \
-contradict each other. A rule that you put in no group stays as it is."""
+conditions, and every "not" or "never". It drops explanations, and adds nothing. Put a label in one group at \
+most. Never group rules that contradict each other. A rule in no group stays as it is."""

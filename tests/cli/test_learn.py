@@ -27,7 +27,7 @@ def save(*rows):
 
 def reflect(request):
     prompt = request["messages"][-1]["content"]
-    if labels := "Same:" in prompt and re.findall(r"\[(r\d+)\]", prompt):
+    if labels := "five minutes" in prompt and re.findall(r"\[(r\d+)\]", prompt):
         return f"Same: {', '.join(labels)}\nRule: Any item can be returned within 9 days."
     return "Rule: A {} can be returned within 9 days.".format(re.search(r"return my (\w+)", prompt)[1])
 
@@ -47,14 +47,12 @@ def texts(state="pending", **where):
 
 
 def test_the_summary_gives_the_cost_and_commands_that_work():
-    save(row("helmet", comment="Only 9 days."), row("lamp", passed=True), row("bell", passed=None))
+    save(row("helmet", comment="Only 9 days."), row("lamp", passed=True))
     with MockOpenAI(reflect) as server:
         result = learn("--memory", "my rules", "--namespace", "shop", "--price", "any=1000,2000")
 
     assert ["Only 9 days." in prompt for prompt in server.prompts] == [True]
-    assert result.stderr.startswith(
-        "Read 2 conversations: 1 passed and 1 failed.\nLeft out 1 row with an empty"
-    )
+    assert result.stderr.startswith("Read 2 conversations: 1 passed and 1 failed.\n")
     assert "Learned from 2 conversations. It cost $0.02" in result.stdout
     review, undo = (shlex.split(command) for command in re.findall(r": +reflexion (.*)", result.stdout))
     assert "Only 9 days." in run(*review, stdin="a\n").stdout
@@ -177,3 +175,34 @@ def test_what_a_person_decided_is_not_merged():
         learn()
 
     assert texts() == ["Any item can be returned within 9 days.", "Mine can be returned within 9 days."]
+
+
+def test_an_unrated_log_teaches_what_its_users_said():
+    logged = row("helmet", passed=None, user="ann")
+    logged["messages"].append({"role": "user", "content": "No, it is 9 days. Remember that."})
+    save(logged)
+    with MockOpenAI(reflect) as server:
+        assert "1 had no rating" in learn().stderr
+        assert "Skipped 1 " in learn().stdout
+
+    assert ["Remember that." in prompt for prompt in server.prompts] == [True]
+    assert texts() == ["A helmet can be returned within 9 days."]
+    assert ChromaMemory().forget_user("ann") == 1
+
+
+def test_what_gave_no_rule_is_named_and_a_failure_becomes_a_question():
+    save(row("helmet", comment="Useless."), row("lamp", passed=None))
+    with MockOpenAI("Rule: none"):
+        result = learn()
+
+    assert re.findall(r'(line \d): not kept: "(.*?)"', result.stderr) == [("line 1", "Useless.")]
+    assert "Kept 1 failure that gave no rule" in result.stdout
+    assert [each.text for each in ChromaMemory().questions()] == ["Can I return my helmet?"]
+
+
+def test_two_comments_on_one_conversation_are_both_learned_oldest_first():
+    save(row("helmet", comment="Later.", at="2021-01-01"), row("helmet", comment="Earlier.", at="2020-01-01"))
+    with MockOpenAI(reflect) as server:
+        learn("--concurrency", 1)
+
+    assert [re.search(r"Today is \w+, (\d+)", prompt)[1] for prompt in server.prompts] == ["2020", "2021"]

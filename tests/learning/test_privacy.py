@@ -1,6 +1,8 @@
+import re
+
 import pytest
 
-from reflexion_graph.learning.privacy import is_shareable
+from reflexion_graph.learning.privacy import contact_details, holds_answer, holds_secret, masked
 
 
 @pytest.mark.parametrize(
@@ -19,7 +21,7 @@ from reflexion_graph.learning.privacy import is_shareable
     ],
 )
 def test_a_rule_that_holds_the_reference_stays_with_its_task(rule, reference, shareable):
-    assert is_shareable(rule, reference) == shareable
+    assert holds_answer(rule, reference) != shareable
 
 
 @pytest.mark.parametrize(
@@ -43,6 +45,7 @@ def test_a_rule_that_holds_the_reference_stays_with_its_task(rule, reference, sh
         "12 elm street, leeds",
         "Mill Lane, Leeds LS1 4AB",
         "Springfield, IL 62704",
+        "call me on 5550132",
         "her number 4155550132",
         "Hauptstraße 5",
         "8 rue de Rivoli",
@@ -51,8 +54,14 @@ def test_a_rule_that_holds_the_reference_stays_with_its_task(rule, reference, sh
         "[redacted]",
     ],
 )
-def test_a_rule_with_a_secret_or_contact_or_card_details_stays_with_its_task(detail):
-    assert not is_shareable(f"For this customer, use {detail} each time.")
+def test_secrets_and_contact_and_card_details_are_found_and_masked(detail):
+    text = f"For this customer, use {detail} each time."
+
+    assert holds_secret(text) or contact_details(text)
+    assert re.fullmatch(
+        r"For this customer, use \D*\[(redacted|contact detail)\]\D* each time\.", masked(text)
+    )
+    assert masked(masked(text)) == masked(text)
 
 
 @pytest.mark.parametrize(
@@ -67,9 +76,10 @@ def test_a_rule_with_a_secret_or_contact_or_card_details_stays_with_its_task(det
         "A password is at least 12 characters long.",
         "Each extra bag costs $50, and 2 bags is the most for a one way trip.",
         "For refunds over 500, call escalate(queue=1000001).",
+        "A call may return 1000000 rows.",
         "Order ids look like #W2378156.",
         "Decorate it with @pytest.fixture.",
     ],
 )
 def test_facts_with_codes_dates_and_numbers_are_shared(rule):
-    assert is_shareable(rule)
+    assert masked(rule) == rule

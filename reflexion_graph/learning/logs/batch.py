@@ -1,17 +1,21 @@
-"""Learning from many ratings at once. The memory records each verdict, so a second run skips what is done."""
+"""Learning from a whole log. The memory records each verdict, so a second run skips what is done."""
 
 import asyncio
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from langchain_core.runnables import RunnableConfig
 
+from reflexion_graph.learning.conversation import digest
+from reflexion_graph.learning.feedback import NO_RULE
 from reflexion_graph.learning.learner import Learner
 from reflexion_graph.learning.logs.merging import propose_merges
 from reflexion_graph.learning.logs.ratings import LogRow
+from reflexion_graph.learning.outcomes import Skipped
 from reflexion_graph.memory import Outcome, Playbook, Rule
-from reflexion_graph.memory.events import digest
+from reflexion_graph.memory.records import RuleState
 from reflexion_graph.models import Model
 from reflexion_graph.runtime.usage import Budget
 
@@ -23,13 +27,15 @@ _RULES_PER_CALL = 200
 
 
 @dataclass
-class Progress:
+class Tally:
     total: int
     learned: int = 0
     repeated: int = 0
-    """Ratings that an earlier run had learned."""
+    """Rows that an earlier run had learned."""
     errors: list[tuple[str, Exception]] = field(default_factory=list)
-    """Each with the place of its row."""
+    skipped: list[tuple[str, Skipped]] = field(default_factory=list)
+    """Like the errors, each with the place of its row."""
+    questions: int = 0
     merging: bool = False
     merged_away: int = 0
     finished: bool = False
@@ -39,17 +45,17 @@ class Progress:
         return self.learned + self.repeated
 
 
-def content_id(ratings: Sequence[LogRow]) -> str:
-    """The same for the same ratings, in whatever order and form the log holds them."""
-    return digest(*sorted(digest(each.conversation.run_id, each.passed, each.comment) for each in ratings))
+def content_id(rows: Sequence[LogRow]) -> str:
+    """The same for the same rows, in whatever order and form the log holds them."""
+    return digest(*sorted(digest(each.conversation.run_id, each.passed, each.comment) for each in rows))
 
 
 class Batch:
-    """One run over `ratings`. `config` must charge its model calls to `budget`."""
+    """One run over `rows`. `config` must charge its model calls to `budget`."""
 
     def __init__(
         self,
-        ratings: Sequence[LogRow],
+        rows: Sequence[LogRow],
         *,
         name: str,
         model: str,
@@ -58,58 +64,70 @@ class Batch:
         budget: Budget,
         config: RunnableConfig,
     ) -> None:
-        self._ratings = _in_order(ratings)
-        self._passes = {each.task_id: each.conversation for each in ratings if each.passed and each.task_id}
-        self._name, self._trusted, self._budget, self._config = name, trusted, budget, config
-        self._memory, self._model, self._learner = memory, Model(model), Learner(model, memory=memory)
+        self._rows = _in_order(rows)
+        self._passes = {each.task_id: each.conversation for each in rows if each.passed and each.task_id}
+        self._name = name
+        self._trusted = trusted
+        self._budget = budget
+        self._config = config
+        self._memory = memory
+        self._model = Model(model)
+        self._learner = Learner(model, memory=memory)
         self._errors_in_a_row = 0
-        self.progress = Progress(len(ratings))
+        self.tally = Tally(len(rows))
 
-    async def run(self, concurrency: int, report: Callable[[Progress], None]) -> None:
-        waiting = iter(self._ratings)
+    async def run(self, concurrency: int, report: Callable[[Tally], None]) -> None:
+        waiting = iter(self._rows)
         workers = (self._work(waiting, report) for _ in range(concurrency))
         # An error in one worker must not cancel the calls that the others have paid for.
         for ending in await asyncio.gather(*workers, return_exceptions=True):
             if ending is not None:
                 raise ending
-        if self.progress.done + len(self.progress.errors) == self.progress.total:
-            self.progress.merging = True
-            report(self.progress)
-            self.progress.finished = await self._merge_once() and not self.progress.errors
+        if self.tally.done + len(self.tally.errors) == self.tally.total:
+            self.tally.merging = True
+            report(self.tally)
+            self.tally.finished = await self._merge_once() and not self.tally.errors
 
-    async def _work(self, waiting: Iterator[LogRow], report: Callable[[Progress], None]) -> None:
-        for rating in waiting:
+    async def _work(self, waiting: Iterator[LogRow], report: Callable[[Tally], None]) -> None:
+        for row in waiting:
             if self._errors_in_a_row >= _ERRORS_IN_A_ROW or self._budget.is_spent():
                 return
             try:
-                await self._learn(rating)
+                await self._learn(row)
             except Exception as error:
-                self.progress.errors.append((rating.place, error))
+                self.tally.errors.append((row.place, error))
                 self._errors_in_a_row += 1
-            report(self.progress)
+            report(self.tally)
 
-    async def _learn(self, rating: LogRow) -> None:
-        passed = None if rating.passed or not rating.task_id else self._passes.get(rating.task_id)
+    async def _learn(self, row: LogRow) -> None:
+        passed = self._passes.get(row.task_id) if row.passed is False and row.task_id else None
         learned = await self._learner.alearn(
-            rating.conversation.turns,
-            passed=bool(rating.passed),
-            comment=rating.comment,
-            system=rating.conversation.instructions,
+            row.conversation.turns,
+            passed=row.passed,
+            comment=row.comment,
+            better_reply=row.better_reply,
+            user=row.user,
+            at=row.at,
+            system=row.conversation.instructions,
             trusted=self._trusted,
             batch=self._name,
-            run_id=rating.conversation.run_id,
+            run_id=row.conversation.run_id,
             contrast=passed.turns if passed else None,
             config=self._config,
         )
         self._errors_in_a_row = 0
-        self.progress.repeated += learned.repeated
-        self.progress.learned += not learned.repeated
+        self.tally.repeated += learned.repeated
+        self.tally.learned += not learned.repeated
+        self.tally.questions += learned.question
+        # Most chats teach nothing, and that is no news.
+        lost = [each for each in learned.skipped if row.comment or each.reason != NO_RULE]
+        self.tally.skipped += [(row.place, each) for each in lost]
 
     async def _merge_once(self) -> bool:
         """Whether the merging is complete. That is recorded like a verdict, so it is paid for once."""
-        key = f"merge:{digest(self._name, content_id(self._ratings), self.progress.done)}"
-        done = Outcome(task="", task_id=key, run_id=key, trial=0, passed=True, late=True, batch=self._name)
-        if not self._memory.rules(None, batch=self._name) or self._memory.has_verdict(done):
+        key = f"merge:{digest(self._name, content_id(self._rows), self.tally.done)}"
+        done = Outcome(task="", run_id=key, passed=True, late=True, batch=self._name)
+        if not self._memory.rules(None, batch=self._name, counts=False) or self._memory.has_verdict(done):
             return True
         for state in ("pending", "promoted"):
             if not await self._merge(state):
@@ -117,7 +135,7 @@ class Batch:
         self._memory.record(done)
         return True
 
-    async def _merge(self, state: str) -> bool:
+    async def _merge(self, state: RuleState) -> bool:
         rules = self._unreviewed(state)
         while len(rules) > _SHORT_LIST:
             for start in range(0, len(rules), _RULES_PER_CALL):
@@ -126,37 +144,56 @@ class Batch:
                 part = rules[start : start + _RULES_PER_CALL]
                 for merge in await propose_merges(part, self._model, self._config):
                     self._memory.merge(merge.ids, merge.text, batch=self._name)
-                    self.progress.merged_away += len(merge.ids) - 1
-            before, rules = len(rules), self._unreviewed(state)
+                    self.tally.merged_away += len(merge.ids) - 1
+            before = len(rules)
+            rules = self._unreviewed(state)
             # Rules that were in different calls may still repeat each other.
             if before <= _RULES_PER_CALL or len(rules) > 0.9 * before:
                 break
         return True
 
-    def _unreviewed(self, state: str) -> list[Rule]:
+    def _unreviewed(self, state: RuleState) -> list[Rule]:
         """The rules that this batch gave. What a person wrote or decided is never reworded."""
         return [
             rule
-            for rule in self._memory.rules(None, batch=self._name)
-            if (rule.state, rule.batch) == (state, self._name)
-            and not any(
-                event.kind in ("added", "approved", "edited", "pinned")
-                for event in self._memory.history(rule.id)
-            )
+            for rule in self._memory.rules(state, batch=self._name, counts=False)
+            if rule.batch == self._name
+            and _is_only_text(rule)
+            and all(change.kind in ("learned", "merged") for change in self._memory.history(rule.id))
         ]
 
 
-def _in_order(ratings: Sequence[LogRow]) -> list[LogRow]:
-    """Passes come first, since they cost nothing.
+def latest(rows: Sequence[LogRow]) -> list[LogRow]:
+    """Without the rows that a later row repeats, and the failures that a later pass takes back."""
+    verdicts = {row.conversation.run_id: row.passed for row in rows if row.passed is not None}
 
-    The failures of one task are kept apart, so that each reflection sees the rules of the one before it.
+    def stands(row: LogRow) -> bool:
+        if row.passed is None or row.passed == verdicts[row.conversation.run_id]:
+            return True
+        return row.passed and bool(row.comment or row.better_reply)
+
+    standing = filter(stands, rows)
+    distinct = {(row.conversation.run_id, row.passed, row.comment, row.better_reply): row for row in standing}
+    return list(distinct.values())
+
+
+def _is_only_text(rule: Rule) -> bool:
+    """A merged rule could not keep the dates, tools and patterns of several."""
+    return not (rule.starts or rule.expires or rule.tools or rule.forbid)
+
+
+def _in_order(rows: Sequence[LogRow]) -> list[LogRow]:
+    """Rows that cost nothing come first, and rows that say when they happened come last, oldest first.
+
+    The rows of one task are kept apart, so that each reflection sees the rules of the one before it.
     """
-    seen = Counter[str | None]()
+    seen = Counter[str]()
 
-    def turn(rating: LogRow) -> int:
-        if rating.passed:
-            return 0
-        seen[rating.task_id] += 1
-        return seen[rating.task_id] if rating.task_id else 1
+    def place(row: LogRow) -> tuple[float, int]:
+        if row.passed and not (row.comment or row.better_reply):
+            return -math.inf, 0
+        task = row.task_id or row.conversation.run_id
+        seen[task] += 1
+        return row.at.timestamp() if row.at else -math.inf, seen[task]
 
-    return sorted(ratings, key=turn)
+    return sorted(rows, key=place)

@@ -98,6 +98,8 @@ def _log_row(row: Row, pass_at: float | None) -> LogRow | None:
         return None
     if "human" not in speakers:
         raise ValueError("`messages` has no message from the user.")
+    if "ai" not in speakers:
+        raise ValueError("`messages` has no reply from the agent, so there is nothing to rate.")
     user = _user(row)
     times = row.filled(*_AT)
     return LogRow(

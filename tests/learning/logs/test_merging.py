@@ -60,3 +60,20 @@ async def test_a_list_that_is_too_long_for_the_model_is_halved():
 
     assert await propose_merges(RULES, Model(model), {}) == [Merge(["a", "b"], MERGED)]
     assert [TEXTS["d"] in prompt for prompt in model.prompts] == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("rules", "merged", "is_made"),
+    [
+        (["Do not refund sale items.", "Sale items are never refunded."], "Refund sale items.", False),
+        (["Do not refund sale items.", "Sale items are never refunded."], "Never refund sale items.", True),
+        (["Refund sale items.", "Sale items are refunded."], "Do not refund sale items.", False),
+        (["Refund sale items.", "Don't refund sale items."], "Never refund sale items.", False),
+        (["Do not refund tyres.", "Do not ship lamps."], "Refund tyres, and do not ship lamps.", False),
+        (["Do not refund tyres.", "Always ship lamps."], "Do not refund tyres, and always ship lamps.", True),
+    ],
+)
+def test_a_merge_keeps_every_not_and_adds_none(rules, merged, is_made):
+    given = [Rule(id=str(number), text=text) for number, text in enumerate(rules)]
+
+    assert bool(merges_in(f"Same: r1, r2\nRule: {merged}", given)) == is_made
