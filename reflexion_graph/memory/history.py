@@ -36,16 +36,18 @@ def rule_from(changes: Iterable[Change], namespace: str) -> Rule | None:
     changes = in_order(changes)
     counted = uncancelled(changes)
     origins = [change for change in counted if change.kind in ORIGINS]
-    fields = _fields_after(counted)
-    if origins:
-        first = origins[0]
-    elif cancelled := [change for change in changes if change.kind in ORIGINS]:
-        first = cancelled[0]
-        fields = {**first.fields, "state": "undone"}
-    elif approvals := [change for change in counted if change.fields.get("policy") and change.text]:
-        first = approvals[0]
-    else:
+    cancelled = [change for change in changes if change.kind in ORIGINS and change not in origins]
+    approvals = [change for change in counted if change.fields.get("policy") and change.text]
+    if not (origins or cancelled or approvals):
         return None
+    first = (origins or cancelled or approvals)[0]
+    if cancelled:
+        # What was decided about a rule that was then taken back does not hold if it comes again.
+        counted = [change for change in counted if change.revision >= first.revision]
+    fields = {"state": "promoted"} | _fields_after(counted)
+    if cancelled and not origins:
+        wordings = [change.text for change in changes if change.kind == "edited" and change.text]
+        fields = {**first.fields, "text": (wordings or [first.text])[-1], "state": "undone"}
 
     if fields["state"] != "promoted":
         fields |= {"pinned": False, "flag": None}
@@ -70,12 +72,13 @@ def rule_from(changes: Iterable[Change], namespace: str) -> Rule | None:
 def _fields_after(changes: Iterable[Change]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for change in changes:
-        if change.kind in ("learned", "merged") and "text" in fields:
+        if change.kind in ("learned", "merged") and "state" in fields:
             if not _outranks(change.fields, fields):
+                fields.setdefault("text", change.text)  # An earlier wording may have been erased.
                 continue
             if fields["state"] == "pending":
                 fields = {}  # Nothing that a stranger proposed may go into use under a trusted wording.
-        if change.fields.get("policy") and not (fields.get("policy") and fields["state"] == "promoted"):
+        if change.fields.get("policy") and not (fields.get("policy") and fields.get("state") == "promoted"):
             fields["position"] = change.revision
         fields |= change.fields
     return fields
@@ -83,8 +86,8 @@ def _fields_after(changes: Iterable[Change]) -> dict[str, Any]:
 
 def _outranks(learned: Mapping[str, Any], known: Mapping[str, Any]) -> bool:
     """Whether learning a known rule again changes it. It never lowers it, nor alters what awaits review."""
-    if known.get("state") == "rejected":
+    if known["state"] == "rejected":
         return False
     if learned["state"] == "pending":
-        return known.get("state") not in ("pending", "promoted")
-    return bool(learned.get("policy") or not known.get("policy") or known.get("state") != "promoted")
+        return known["state"] not in ("pending", "promoted")
+    return bool(learned.get("policy") or not known.get("policy") or known["state"] != "promoted")

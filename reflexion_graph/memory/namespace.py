@@ -57,6 +57,9 @@ class Marks:
 
 
 class Namespace:
+    is_copy = False
+    """Whether this stands in for data of an earlier release, which could not be upgraded in place."""
+
     def __init__(self, backend: Backend, name: str, embedder: Embedder, *, frozen: bool = False) -> None:
         self.backend = backend
         self.name = name
@@ -145,14 +148,12 @@ class Namespace:
         self, steps: Sequence[Step], *, vectors: Mapping[str, Vector] | None = None, scrub: bool = False
     ) -> None:
         """Carry out steps that change rules. `vectors` saves embedding the texts that it holds."""
-        for start in range(0, len(steps), _STEPS_PER_WRITE):
-            some = steps[start : start + _STEPS_PER_WRITE]
+        writes = _writes(steps)
+        for some in writes:
             # Before anything is stored, so that a failing embedder leaves no half-done write.
             known = self._vectors_for(some, vectors or {})
-            is_last = start + _STEPS_PER_WRITE >= len(steps)
-            marks = {
-                secrets.token_hex(8): {"steps": part, "scrub": scrub and is_last} for part in _parts(some)
-            }
+            is_scrubbed = scrub and some is writes[-1]
+            marks = {secrets.token_hex(8): {"steps": part, "scrub": is_scrubbed} for part in _parts(some)}
             _running.update(marks)
             try:
                 with self.backend.together():
@@ -356,6 +357,17 @@ def _signature(embedder: Embedder) -> dict[str, Any]:
     # Every recall reads it, so it is kept short.
     rounded = [round(float(value) * _SCALE) for value in fingerprint]
     return {"name": embedder.name, "dimensions": len(fingerprint), "fingerprint": rounded}
+
+
+def _writes(steps: Iterable[Step]) -> list[list[Step]]:
+    """A reader may have to finish a write, so a long one is split, though never between one rule's steps."""
+    writes: list[list[Step]] = []
+    for step in steps:
+        is_full = not writes or len(writes[-1]) >= _STEPS_PER_WRITE
+        if not writes or (is_full and not (step.rules and step.rules == writes[-1][-1].rules)):
+            writes.append([])
+        writes[-1].append(step)
+    return writes
 
 
 def _parts(steps: Iterable[Step]) -> Iterator[list[Any]]:

@@ -10,10 +10,17 @@ from reflexion_graph.memory.embedder import Embedder
 from reflexion_graph.memory.namespace import NAMES, Namespace
 
 
-@cached(LRUCache(10_000), condition=threading.Condition())
 def open_namespace(backend: Backend, name: str, embedder: Embedder, frozen: bool) -> Namespace:
+    namespace = _opened(backend, name, embedder, frozen, upgrade=True)
+    if namespace.is_copy and not backend.holds_older_format(name):
+        return _opened(backend, name, embedder, frozen, upgrade=False)
+    return namespace
+
+
+@cached(LRUCache(10_000), condition=threading.Condition())
+def _opened(backend: Backend, name: str, embedder: Embedder, frozen: bool, *, upgrade: bool) -> Namespace:
     namespace = Namespace(backend, name, embedder, frozen=frozen)
-    if backend.holds_older_format(name):
+    if upgrade and backend.holds_older_format(name):
         from reflexion_graph.memory.migrate import upgraded
 
         return upgraded(namespace)

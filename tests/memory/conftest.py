@@ -15,6 +15,15 @@ def server_url(tmp_path_factory):
         yield url
 
 
+@pytest.fixture
+def postgres_store(postgres_url):
+    from langgraph.store.postgres import PostgresStore
+
+    with PostgresStore.from_conn_string(postgres_url.replace("+psycopg", "")) as store:
+        store.setup()
+        yield store
+
+
 def chroma_place(request):
     if request.param == "folder":
         return str(request.getfixturevalue("tmp_path") / "memory")
@@ -36,17 +45,10 @@ def opened(request):
     Memories with different `embeddings` objects share no cache, as if they were in different processes.
     """
     if request.param == "postgres":
-        from langgraph.store.postgres import PostgresStore
-
-        with PostgresStore.from_conn_string(
-            request.getfixturevalue("postgres_url").replace("+psycopg", "")
-        ) as store:
-            store.setup()
-            yield partial(StoreMemory, store, embeddings=WORDS)
-    elif request.param == "store":
-        yield partial(StoreMemory, InMemoryStore(), embeddings=WORDS)
-    else:
-        yield partial(ChromaMemory, chroma_place(request), embeddings=WORDS)
+        return partial(StoreMemory, request.getfixturevalue("postgres_store"), embeddings=WORDS)
+    if request.param == "store":
+        return partial(StoreMemory, InMemoryStore(), embeddings=WORDS)
+    return partial(ChromaMemory, chroma_place(request), embeddings=WORDS)
 
 
 @pytest.fixture

@@ -97,7 +97,7 @@ def python(code, *arguments, under=()):
     opening = f"import sys; sys.path.insert(0, {str(ROOT)!r})\n"
     opening += "from tests.memory.parts import *\nfrom reflexion_graph.memory import *\n"
     command = [*under, sys.executable, "-u", "-c", opening + code, *map(str, arguments)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 
 def free_port():

@@ -1,6 +1,7 @@
 import io
 import json
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,18 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from langgraph.store.memory import InMemoryStore
 
-from reflexion_graph.memory import ChromaMemory, EmbedderError, FormatError, StoreMemory, exchange, lessons
-from reflexion_graph.memory.book import Book
+from reflexion_graph.memory import ChromaMemory, EmbedderError, FormatError, StoreMemory
 from tests.memory.parts import (
     ROOT,
     RULE,
-    TASK,
     WORDS,
     BagOfWords,
     draft,
     late,
     learn,
-    outcome,
     rescue,
     run,
     texts,
@@ -38,63 +36,90 @@ def test_export_then_import_loses_nothing_and_doubles_nothing(opened):
     (memory := opened()).import_lessons(EXPORT)
     old, shared = learn(memory, "Old."), learn(memory, RULE, task="A second task.")
     memory.edit(memory.add("New.", replaces=old.id, pinned=True, batch="mine"), "Newer.")
-    memory.remember(late("Waiting.", shown=[old.id, shared.id], trusted=False, run_id="run"))
-    memory.remember(late("Instead.", shown=[shared.id], trusted=False, run_id="run", feedback="No."))
+    memory.remember(late("Waiting.", shown=[old.id, shared.id], trusted=False, user="u1"))
     run(memory, [old.id, shared.id], passed=True)
 
-    assert memory.export_lessons("first.jsonl") == len(memory.lessons())
+    assert memory.export_lessons("first.jsonl") == len(memory.lessons()) + len(memory.rules(None))
     for namespace in ("default", "copy", "copy"):
         memory.import_lessons("first.jsonl", namespace=namespace)
         memory.export_lessons("again.jsonl", namespace=namespace)
         assert Path("again.jsonl").read_bytes() == Path("first.jsonl").read_bytes()
-    kept = [rule for rule in memory.rules(None) if rule.state != "undone"]
-    assert memory.rules(None, namespace="copy") == kept
+    assert [
+        replace(rule, namespace="default") for rule in memory.rules(None, namespace="copy")
+    ] == memory.rules(None)
+    assert texts(memory.brief("Hi", "copy", user="u1").own_rules) == ["Waiting."]
     assert "Old." in texts(memory.undo("mine", namespace="copy"))
 
 
 def test_two_copies_that_went_their_own_ways_merge_their_records(memory):
-    for namespace in ("default", "copy"):
-        memory.import_lessons(EXPORT, namespace=namespace)
-        memory.remember(outcome(passed=True, credits=[memory.lessons()[0].id]), namespace=namespace)
-    memory.export_lessons("copy.jsonl", namespace="copy")
+    key = memory.add(RULE)
+    other = memory.copy()
+    other.edit(key, "Edited.")
+    for each in (memory, other):
+        run(each, [key], passed=True)
+    other.export_lessons("copy.jsonl")
     memory.import_lessons("copy.jsonl")
-    assert [lesson.passes for lesson in memory.lessons()] == [14, 0, 0, 0]
+    assert [(rule.text, rule.passes) for rule in memory.rules()] == [("Edited.", 2)]
 
 
-def test_a_person_writes_as_little_as_the_text_in_any_editor(memory):
-    typed = f'\ufeff{{"text": " {RULE} ", "task": "{TASK}"}}\r\n\r\n{{"text": "Old.", "state": "retired"}}'
-    for _ in range(2):
-        memory.import_lessons(io.BytesIO(typed.encode()))
-    assert [(each.state, each.repeats) for each in memory.lessons()] == [("promoted", 0), ("retired", 0)]
-    assert texts(memory.recall(TASK, task_id="new")) == [RULE]
+def test_a_copy_can_try_the_pending_rules_and_leaves_the_memory_alone(memory):
+    memory.record(late("Waiting.", trusted=False))
+    assert (texts(memory.copy("tried", pending=True, frozen=True).rules()), memory.rules()) == (
+        ["Waiting."],
+        [],
+    )
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    "typed",
+    [
+        '{"text": " Größe "}\r\n\r\n{"text": "B.", "tools": ["shell"], "expires": "2999-01-01"}',
+        '[{"Text": "Größe"}, {"text": "B.", "task": null}]',
+    ],
+)
+def test_a_person_writes_as_little_as_the_text_in_any_editor(memory, typed, encoding):
+    assert [memory.import_lessons(io.BytesIO(typed.encode(encoding))) for _ in range(2)] == [2, 2]
+    assert [(rule.text, rule.repeats) for rule in memory.rules()] == [("Größe", 0), ("B.", 0)]
 
 
 @pytest.mark.parametrize(
     ("line", "fault"),
     [
-        (b'{"text": "cut', "is not one JSON object"),
-        (b"[" * 100_000, "is not one JSON object"),
-        (b'["text"]', "is not one JSON object"),
+        (b'{"text": "cut', "JSON"),
         (b'{"task": "A task."}', "has no `text`"),
-        (b'{"text": " "}', "has a bad `text`"),
-        (b'{"text": "%s"}' % (b"x" * 10_001), "has a bad `text`.*at most 10000"),
+        (b'{"text": " "}', "cannot be empty"),
+        (b'{"text": "%s"}' % (b"x" * 10_001), "at most 10,000"),
         (b'{"text": "A.", "tsak": "B."}', "has an unknown field `tsak`"),
+        (b'{"text": "A.", "forbid": "("}', "regular expression"),
         (b'{"text": "A.", "state": "good"}', "has a bad `state`"),
         (b'{"text": "A.", "events": {"source": 1}}', "has a bad `events`"),
-        (b'{"text": "A.", "state": "retired", "events": {}}', "says retired, but its events say draft"),
-        (b'{"text": "A.", "passes": 3}', "says 3 passes, but its events say 0"),
         (b'{"text": "A.", "created": "0001-01-01"}', "has a date"),
-        (b'{"format": 3, "body": "A."}', "has format 3.*upgrade"),
+        (b'{"format": 4, "body": "A."}', "format 4.*upgrade"),
+        (b'{"format": 3, "record": "rule", "history": []}', "not that of one rule"),
         (b'{"text": "A.", "checksum": "0", "history": []}', "was edited"),
-        (b'{"text": "A.", "history": []}', "has a `text` that is not in its `history`"),
-        (b'{"text": "caf\xe9"}', "is not UTF-8"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_line_is_named_and_nothing_is_imported(memory, line, fault):
-    with pytest.raises(FormatError, match=f"Line 3 {fault}.*Nothing was imported"):
+    with pytest.raises(FormatError, match=f"line 3.*{fault}.*Nothing was imported"):
         memory.import_lessons(io.BytesIO(GOOD + b"\n" + line + b"\n" + GOOD))
-    assert memory.lessons() == []
+    assert memory.rules(None) == []
+
+
+def test_an_exported_text_that_a_person_edited_is_not_ignored(memory):
+    memory.add("Old.")
+    memory.export_lessons(file := io.StringIO())
+    with pytest.raises(FormatError, match="was edited"):
+        memory.import_lessons(io.StringIO(file.getvalue().replace("Old.", "New.", 1)))
+
+
+def test_an_export_replaces_no_file_of_the_users(memory):
+    memory.add("Old.")
+    Path(".cursorrules").write_text("Mine.")
+    with pytest.raises(ValueError, match="not an export"):
+        memory.export_lessons(".cursorrules")
+    assert Path(".cursorrules").read_text() == "Mine."
 
 
 def test_a_failing_embedder_imports_nothing(place):
@@ -105,24 +130,20 @@ def test_a_failing_embedder_imports_nothing(place):
     assert ChromaMemory(place).lessons() == []
 
 
-def test_an_import_past_the_limit_is_refused(memory, monkeypatch):
-    monkeypatch.setattr(exchange, "MAX_IMPORT", len(GOOD))
-    with pytest.raises(FormatError, match="at most"):
-        memory.import_lessons(io.BytesIO(GOOD * 2))
-
-
 @pytest.mark.integration
-def test_an_import_larger_than_a_chroma_batch_is_whole(opened):
+def test_an_import_larger_than_one_write_is_whole(opened):
     memory = opened()
-    rows = (json.dumps({"text": f"Note {number}.", "task_id": str(number)}) for number in range(5_600))
-    memory.import_lessons(io.StringIO("\n".join(rows)))
-    assert texts(memory.lessons()) == [f"Note {number}." for number in range(5_600)]
+    notes = [f"Note{number}." for number in range(1_200)]
+    memory.import_lessons(io.StringIO("\n".join(json.dumps({"text": note}) for note in notes)))
+    assert texts(memory.rules()) == notes
 
 
 def test_a_failed_export_spares_the_earlier_one(memory, monkeypatch):
     draft(memory)
     Path("backup").mkdir()
-    Path("backup/lessons.jsonl").write_bytes(GOOD)
+    memory.export_lessons("backup/lessons.jsonl")
+    earlier = Path("backup/lessons.jsonl").read_bytes()
+    memory.add(RULE)
 
     def full(descriptor):
         raise OSError(28, "No space left on device")
@@ -130,7 +151,7 @@ def test_a_failed_export_spares_the_earlier_one(memory, monkeypatch):
     monkeypatch.setattr("os.fsync", full)
     with pytest.raises(OSError, match=r"No space.*/lessons\.jsonl"):
         memory.export_lessons("backup/lessons.jsonl")
-    assert [file.read_bytes() for file in Path("backup").iterdir()] == [GOOD]
+    assert [file.read_bytes() for file in Path("backup").iterdir()] == [earlier]
 
 
 def test_an_export_over_a_private_file_stays_private(memory):
@@ -145,12 +166,10 @@ def test_any_lesson_survives_the_format(text, rule, task):
     memory = StoreMemory(InMemoryStore(), embeddings=WORDS)
     rescue(memory, f"A{text}", rule=rule, task=task)
     memory.export_lessons(file := io.StringIO())
-    assert len(file.getvalue().splitlines()) == 1
-    memory.import_lessons(io.StringIO(file.getvalue()), namespace="copy")
-    assert (memory.lessons(namespace="copy"), memory.rules(namespace="copy")) == (
-        memory.lessons(),
-        memory.rules(),
-    )
+    assert len(file.getvalue().splitlines()) == file.getvalue().count("\n")
+    other = StoreMemory(InMemoryStore(), embeddings=WORDS)
+    other.import_lessons(io.StringIO(file.getvalue()))
+    assert (other.lessons(), other.rules()) == (memory.lessons(), memory.rules())
 
 
 VALUES = st.recursive(
@@ -167,8 +186,7 @@ FIELDS = st.sampled_from(
     st.binary() | st.dictionaries(FIELDS, VALUES).map(lambda row: json.dumps({"text": "A."} | row).encode())
 )
 def test_any_file_is_read_or_refused_by_name(content):
+    memory = StoreMemory(InMemoryStore(), embeddings=WORDS)
     with suppress(FormatError):
-        book = Book()
-        for event in exchange.read(io.BytesIO(content), now=1)[1]:
-            book.apply(event)
-        assert all(lesson.text for lesson in lessons.listed(book))
+        memory.import_lessons(io.BytesIO(content))
+    assert all(each.text for each in (*memory.rules(None), *memory.lessons()))

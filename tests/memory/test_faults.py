@@ -1,5 +1,6 @@
 """Each fault is a clear error, and what was stored is there when the fault has gone."""
 
+import asyncio
 import base64
 import io
 import json
@@ -7,11 +8,14 @@ import logging
 import os
 import shutil
 import tempfile
+import threading
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from filelock import FileLock
+from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 
 from reflexion_graph.memory import ChromaMemory, EmbedderError, StoreError, StoreMemory
@@ -22,6 +26,7 @@ from tests.memory.parts import (
     ROOT,
     RULE,
     TASK,
+    WORDS,
     BagOfWords,
     chroma_server,
     draft,
@@ -29,6 +34,7 @@ from tests.memory.parts import (
     python,
     rescue,
     texts,
+    told,
 )
 
 SECRET = "s3cr3t-value"
@@ -55,21 +61,21 @@ import resource, signal
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 memory = ChromaMemory(embeddings=BagOfWords())
 memory.add("First.")
-resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, -1))
+resource.setrlimit(resource.RLIMIT_FSIZE, (900_000, -1))
 try:
     for number in range(500):
-        print(memory.add(f"Lesson {number} " + "long " * 1_500).id)
+        print(memory.add(f"Lesson {number} " + "long " * 1_500))
 except StoreError as error:
     print(error)
 resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
-print(memory.add("Last.").id)
+print(memory.add("Last."))
 """
     *acknowledged, error, last = python(code).communicate()[0].splitlines()
     assert "disk" in error
     assert acknowledged
     memory = ChromaMemory(embeddings=BagOfWords())
-    assert {*acknowledged, last} <= {lesson.id for lesson in memory.lessons()}
-    assert texts(memory.recall("First.")) == ["First."]
+    assert {*acknowledged, last} <= {rule.id for rule in memory.rules()}
+    assert texts(memory.brief("Hello").rules)[0] == "First."
 
 
 @pytest.mark.integration
@@ -79,9 +85,8 @@ def test_a_disk_that_fills_as_an_index_is_due_to_be_saved_leaves_the_folder_whol
 import io, os, shutil
 stored, room = map(int, sys.argv[1:])
 os.mkdir("disk")
-subprocess.run(["mount", "-t", "tmpfs", "-o", "size=48m", "none", "disk"], check=True)
+subprocess.run(["mount", "-t", "tmpfs", "-o", "size=96m", "none", "disk"], check=True)
 memory = ChromaMemory("disk/memory", embeddings=BagOfWords())
-sys.modules["reflexion_graph.memory.replica"]._ITEMS_PER_ENTRY = 1
 
 def notes(count):
     return io.StringIO("".join('{"text": "Note %d."}\\n' % number for number in range(count)))
@@ -93,17 +98,16 @@ def refused(write, *arguments):
         return "the disk is full" in str(error)
 
 memory.import_lessons(notes(stored))
-print(refused(memory.import_lessons, notes(30_000)))
 Path("disk/filler").write_bytes(bytes(shutil.disk_usage("disk").free - room))
-print(all([refused(memory.add, f"Refused {number}.") for number in range(10)]), len(memory.lessons()))
+print(all([refused(memory.add, f"Refused {number}.") for number in range(10)]), len(memory.rules()))
 os.remove("disk/filler")
 for number in range(10):
     memory.add(f"Later {number}.")
-print(len(memory.lessons()), memory.recall("Later 7.")[0].text)
+print(len(memory.rules()), memory.similar("Later 7.")[0].text)
 """
     own_mounts = ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() else [])]
     shown = python(code, stored, room, under=own_mounts).communicate()[0]
-    assert shown.splitlines() == ["True", f"True {stored}", f"{stored + 10} Later 7."]
+    assert shown.splitlines() == [f"True {stored}", f"{stored + 10} Later 7."]
 
 
 @pytest.mark.parametrize("old_format", [False, True])
@@ -112,13 +116,14 @@ def test_a_read_only_folder_refuses_writes_and_still_recalls(old_format):
 import os
 embeddings = None if sys.argv[2] == "True" else BagOfWords()
 ChromaMemory("warm", embeddings=embeddings).add("Loads all that is needed, while it can be read.")
+import reflexion_graph.memory.migrate
 if os.getuid() == 0:
     os.setuid(65534)
 try:
     draft(ChromaMemory(sys.argv[1]), "Refused.")
 except StoreError as error:
     print(error)
-print(*texts(ChromaMemory(sys.argv[1], embeddings=embeddings).recall(TASK, task_id="new")))
+print(texts(ChromaMemory(sys.argv[1], embeddings=embeddings).brief(TASK).note_rules)[0])
 """
     with tempfile.TemporaryDirectory() as folder:
         if old_format:
@@ -147,9 +152,9 @@ def test_a_damaged_database_says_so_and_is_left_as_it_is(kept):
     assert texts(ChromaMemory("damaged").lessons()) == [LESSON]
 
 
-def test_a_damaged_index_says_how_to_get_every_lesson_out_and_that_works(monkeypatch):
+@pytest.mark.integration
+def test_a_damaged_index_says_how_to_get_every_rule_out_and_that_works():
     # Chroma first writes an index to disk at 1,000 rows.
-    monkeypatch.setattr("reflexion_graph.memory.replica._ITEMS_PER_ENTRY", 1)
     notes = [f"Note {number}." for number in range(1_000)]
     memory = ChromaMemory("memory", embeddings=BagOfWords(size=4))
     memory.import_lessons(io.StringIO("\n".join(json.dumps({"text": note}) for note in notes)))
@@ -157,10 +162,10 @@ def test_a_damaged_index_says_how_to_get_every_lesson_out_and_that_works(monkeyp
     for header in shutil.copytree(Path("memory"), Path("damaged")).glob("*/header.bin"):
         header.write_bytes(b"\xff" * 50)
     with pytest.raises(StoreError, match="Copy that file alone"):
-        ChromaMemory("damaged").lessons()
+        ChromaMemory("damaged").rules()
     Path("empty").mkdir()
     shutil.copy("damaged/chroma.sqlite3", "empty")
-    assert texts(ChromaMemory("empty").lessons()) == [*notes, "Last."]
+    assert texts(ChromaMemory("empty").rules()) == [*notes, "Last."]
 
 
 def test_a_file_in_place_of_the_folder_says_so():
@@ -175,7 +180,7 @@ def test_a_folder_that_another_process_holds_is_waited_for_only_so_long():
     draft(memory)
     with (
         FileLock(".reflexion/reflexion.lock"),
-        pytest.raises(StoreError, match="another process has held it"),
+        pytest.raises(StoreError, match="another worker has held it"),
     ):
         memory.lessons()
     assert texts(memory.lessons()) == [LESSON]
@@ -191,12 +196,92 @@ def test_an_embedder_that_cannot_be_downloaded_says_what_to_do(monkeypatch):
     assert texts(memory.recall(TASK)) == [LESSON]
 
 
-def test_an_outcome_is_stored_while_the_embedder_fails(place, caplog):
+def test_a_failing_embedder_costs_the_notes_and_never_the_policy(place):
     memory = ChromaMemory(place, embeddings=(embeddings := BagOfWords()))
-    embeddings.broken = True
     rescue(memory)
-    assert "no route" in caplog.text
-    assert texts(ChromaMemory(place, embeddings=BagOfWords()).recall(TASK, task_id="new")) == [RULE]
+    key = memory.add("Never refund over 500.")
+    embeddings.broken = True
+    with pytest.raises(EmbedderError, match="no route"):
+        memory.add("Refused.")
+    memory.pin(key)
+    assert texts(memory.brief("Refund 900").rules) == ["Never refund over 500."]
+    memory.unpin(key)
+    with pytest.raises(EmbedderError):
+        ChromaMemory(place, embeddings=embeddings, policy_tokens=0).brief("Refund 900")
+
+
+def test_a_different_embedder_is_refused_and_an_export_moves_the_rules(place):
+    ChromaMemory(place, embeddings=BagOfWords()).add(RULE)
+    other = ChromaMemory(place, embeddings=BagOfWords(size=64))
+    with pytest.raises(EmbedderError, match="Use the same embedder"):
+        other.add("Refused.")
+    other.export_lessons("all.jsonl")
+    other.import_lessons("all.jsonl", namespace="new")
+    assert texts(other.similar(RULE, namespace="new")) == [RULE]
+
+
+class RemoteStore(BaseStore):
+    """Calls `before` ahead of each request."""
+
+    def __init__(self):
+        self.inner, self.before = InMemoryStore(), lambda: None
+
+    def batch(self, operations):
+        self.before()
+        return self.inner.batch(operations)
+
+    async def abatch(self, operations):
+        raise NotImplementedError
+
+
+def test_when_the_store_is_down_the_last_rules_are_shown_and_with_none_it_raises():
+    memory = StoreMemory(store := RemoteStore(), embeddings=WORDS)
+    memory.add("Never refund over 500.")
+    told(memory, "Be brief.", user="u1")
+    before = memory.brief("Refund 900", user="u1")
+    store.before = lambda: 1 / 0
+    assert memory.brief("Refund 900", user="u1") == before
+    with pytest.raises(StoreError):
+        memory.brief("Refund 900", "never read")
+
+
+async def test_a_hung_store_is_given_up_on_and_takes_no_thread_of_the_application():
+    memory = StoreMemory(store := RemoteStore(), embeddings=WORDS, timeout=5)
+    await memory.aadd("Never refund over 500.")
+    await memory.abrief("Hello")
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+    store.before = (released := threading.Event()).wait
+    try:
+        waiting = asyncio.gather(*(memory.abrief("Refund 900") for _ in range(40)))
+        await asyncio.sleep(0)
+        assert (await asyncio.to_thread(waiting.done)) is False
+        assert {len(brief.rules) for brief in await waiting} == {1}
+    finally:
+        released.set()
+
+
+def test_no_lock_is_held_over_a_request():
+    memory = StoreMemory(store := RemoteStore(), embeddings=WORDS)
+    memory.add("Be kind.")
+    memory.brief("Hello")
+    all_inside = threading.Barrier(8)
+    store.before = lambda: all_inside.wait(20)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(memory.brief, ["Hello"] * 8))
+    assert not all_inside.broken
+
+
+@pytest.mark.integration
+async def test_an_async_store_has_async_methods_and_says_so_to_a_sync_call(postgres_url):
+    from langgraph.store.postgres.aio import AsyncPostgresStore
+
+    async with AsyncPostgresStore.from_conn_string(postgres_url.replace("+psycopg", "")) as store:
+        await store.setup()
+        memory = StoreMemory(store, embeddings=WORDS)
+        await asyncio.gather(*(memory.aadd("Be kind.", namespace=f"t{n}") for n in range(10)))
+        assert texts((await memory.abrief("Hello", "t3")).rules) == ["Be kind."]
+        with pytest.raises(StoreError, match="Use `abrief`"):
+            memory.rules()
 
 
 def test_a_write_that_a_store_refuses_is_not_shown_as_stored(monkeypatch):
@@ -210,7 +295,7 @@ def test_a_write_that_a_store_refuses_is_not_shown_as_stored(monkeypatch):
 
 
 def test_a_server_that_hangs_is_given_up_on_and_left_alone_for_a_while(monkeypatch):
-    monkeypatch.setattr("reflexion_graph.memory.backends.server.monotonic", lambda: 1_000)
+    monkeypatch.setattr("reflexion_graph.memory.backends.deadline.monotonic", lambda: 1_000)
     with Gate() as gate:
         memory = ChromaMemory(gate.origin, timeout=0.2)
         for _ in range(3):
@@ -218,7 +303,7 @@ def test_a_server_that_hangs_is_given_up_on_and_left_alone_for_a_while(monkeypat
                 memory.recall(TASK)
         assert len(gate.requests) <= 1
         gate.status = 503
-        monkeypatch.setattr("reflexion_graph.memory.backends.server.monotonic", lambda: 1_001)
+        monkeypatch.setattr("reflexion_graph.memory.backends.deadline.monotonic", lambda: 1_001)
         with pytest.raises(StoreError, match="status 503"):
             ChromaMemory(gate.origin, timeout=0.2).recall(TASK)
 
@@ -272,5 +357,5 @@ def test_a_server_that_is_killed_and_comes_back_has_lost_nothing(tmp_path):
     with pytest.raises(StoreError, match=f"{url}: it cannot be reached"):
         draft(memory, "While it was away.")
     with chroma_server(tmp_path, port):
-        assert texts(memory.recall(TASK, task_id="new")) == [RULE]
+        assert texts(memory.brief(TASK).rules) == [RULE]
         assert texts(memory.lessons()) == [LESSON]

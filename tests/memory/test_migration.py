@@ -1,120 +1,232 @@
-"""What version 0.1 stored opens whole."""
+"""What earlier releases stored opens whole."""
 
 import copy
-import io
 import json
 import shutil
-from dataclasses import asdict
+from pathlib import Path
 
 import pytest
-from chromadb import Collection, PersistentClient
+from chromadb import PersistentClient
+from langgraph.store.memory import InMemoryStore
 
-from reflexion_graph.memory import ChromaMemory, EmbedderError
-from reflexion_graph.memory.backends.catalog import Catalog
+from reflexion_graph.memory import ChromaMemory, EmbedderError, StoreMemory
+from reflexion_graph.memory.backends.langgraph import StoreBackend
 from reflexion_graph.memory.minilm import MiniLM
-from tests.memory.parts import LESSON, ROOT, RULE, TASK, BagOfWords, chroma_server, draft, free_port, texts
+from reflexion_graph.memory.records import digest
+from tests.memory.parts import (
+    LESSON,
+    ROOT,
+    RULE,
+    TASK,
+    BagOfWords,
+    chroma_server,
+    free_port,
+    late,
+    python,
+    states,
+    texts,
+)
 
 MINILM = MiniLM()
 FIXTURES = ROOT / "tests/fixtures"
+RELEASED = json.loads((FIXTURES / "expected-2.json").read_text("utf-8"))
+FIELDS = ("text", "state", "origin", "pinned", "passes", "failures", "repeats", "batch")
+KILLED = """
+import os, signal
+from chromadb import Collection
+from chromadb.api.client import Client
+
+writes = iter(range(int(sys.argv[3]), -1, -1))
+def killing(write):
+    return lambda *given, **named: write(*given, **named) if next(writes) else os.kill(os.getpid(), 9)
+Collection.upsert, Collection.delete = killing(Collection.upsert), killing(Collection.delete)
+Client.delete_collection = killing(Client.delete_collection)
+ChromaMemory(sys.argv[1], namespace=sys.argv[2]).brief("Hello")
+"""
 
 
 @pytest.fixture(params=["folder", pytest.param("server", marks=pytest.mark.integration)])
-def stored(request, tmp_path):
-    shutil.unpack_archive(FIXTURES / "memory-1.zip", folder := tmp_path / "stored")
-    if request.param == "folder":
-        yield folder
-    else:
-        with chroma_server(folder, free_port()) as url:
-            yield url
+def unpacked(request, tmp_path):
+    def unpack(version):
+        shutil.unpack_archive(FIXTURES / f"memory-{version}.zip", folder := tmp_path / "stored")
+        if request.param == "folder":
+            return folder
+        server = chroma_server(folder, free_port())
+        request.addfinalizer(lambda: server.__exit__(None, None, None))
+        return server.__enter__()
+
+    return unpack
 
 
 def fresh():
-    """The fixture's embedder, as a new object, so that nothing is cached from an earlier memory."""
+    """The fixtures' embedder, as a new object, so that nothing is cached from an earlier memory."""
     MINILM.embed_query("Loaded once, for all the copies.")
     return copy.copy(MINILM)
 
 
-def assert_whole(memory):
-    assert texts(memory.recall(TASK, task_id="new")) == [RULE]
-    assert texts(memory.recall(TASK, task_id=TASK)) == [LESSON, "I forgot the empty text.", RULE]
-    exported = map(json.loads, (FIXTURES / "lessons-1.jsonl").read_text("utf-8").splitlines())
-    for lesson, line in zip(memory.lessons(), exported, strict=True):
-        assert asdict(lesson) | {"format": 1, "events": line["events"]} == line | {"newer_than": None}
+def filled(store):
+    for item in json.loads((FIXTURES / "store-2.json").read_text("utf-8")):
+        store.put(tuple(item["namespace"]), item["key"], item["value"])
+    return store
 
 
-def collections(folder):
-    with PersistentClient(shutil.copytree(folder, "seen", dirs_exist_ok=True)) as client:
-        return {collection.name[:17] for collection in client.list_collections()}
+def assert_whole_1(memory):
+    assert states(memory) == {
+        RULE: "promoted",
+        "Compare only the first and last letters.": "retired",
+        "Give oven temperatures in °C.": "promoted",
+    }
+    lines = map(json.loads, (FIXTURES / "lessons-1.jsonl").read_text("utf-8").splitlines())
+    counts = [(line["passes"], line["failures"]) for line in lines if line["rule"]]
+    assert [(rule.passes, rule.failures) for rule in memory.rules(None)] == counts
+    assert texts(memory.recall(TASK, task_id=TASK)) == [LESSON, "I forgot the empty text."]
+    assert RULE in texts(memory.brief(TASK).rules)
 
 
-def test_a_store_opens_whole_before_and_after_its_upgrade(stored):
+def assert_whole_2(memory, *, exported=False):
+    released = RELEASED[memory.namespace]
+    old = [rule for rule in released["rules"] if not (exported and rule["state"] == "undone")]
+    new = {rule.id: rule for rule in memory.rules(None)}
+    assert {key: [getattr(rule, name) for name in FIELDS] for key, rule in new.items()} == {
+        rule["id"]: [rule[name] for name in FIELDS] for rule in old
+    }
+    for rule in old:
+        now = new[rule["id"]]
+        assert (now.task, now.feedback, now.replaced_by) == (
+            rule["task"],
+            rule["feedback"],
+            rule["replaced_by"],
+        )
+        assert now.flag == rule["flag"]
+        worded = [each for each in released["history"][now.id] if each["text"] and each["kind"] != "replaced"]
+        assert {each["text"] for each in worded} <= set(texts(memory.history(now.id)))
+    batches = {name: [rule.id for rule in rules] for name, rules in memory.batches().items() if rules}
+    assert batches == released["batches"]
+    lessons = {
+        each["id"]: (each["text"], each["state"]) for each in released["lessons"] if each["id"] not in new
+    }
+    assert lessons.items() <= {each.id: (each.text, each.state) for each in memory.lessons()}.items()
+
+
+def test_format_1_opens_whole_before_and_after_its_upgrade(unpacked):
+    stored = unpacked(1)
     for frozen in (True, False, True):
-        assert_whole(memory := ChromaMemory(stored, embeddings=fresh(), frozen=frozen))
+        assert_whole_1(memory := ChromaMemory(stored, embeddings=fresh(), frozen=frozen))
     assert memory.namespaces() == ["Caf\xe9/2", "default"]
     assert texts(memory.rules(namespace="Caf\xe9/2")) == ["Quote prices in euros."]
-    assert draft(ChromaMemory(stored, embeddings=fresh())).id == memory.lessons()[0].id
 
 
-def test_a_frozen_memory_upgrades_nothing_and_a_forgotten_lesson_stays_forgotten():
-    shutil.unpack_archive(FIXTURES / "memory-1.zip", "stored")
-    assert_whole(ChromaMemory("stored", embeddings=fresh(), frozen=True))
-    assert "reflexion-playboo" not in collections("stored")
-    memory = ChromaMemory("stored", embeddings=fresh())
-    memory.forget(memory.lessons()[0].id)
-    memory.forget_namespace("Caf\xe9/2")
-    assert LESSON not in texts(ChromaMemory("stored", embeddings=fresh()).lessons())
-    assert collections("stored") == {"reflexion-playboo"}
+def test_format_2_opens_whole_before_and_after_its_upgrade(unpacked):
+    stored = unpacked(2)
+    frozen = ChromaMemory(stored, namespace="support", embeddings=fresh(), frozen=True)
+    assert_whole_2(frozen)
+    for namespace in RELEASED:
+        assert frozen.namespaces() == sorted(RELEASED)
+        assert_whole_2(memory := ChromaMemory(stored, namespace=namespace, embeddings=fresh()))
+    memory.add("Seen by the frozen worker too.", namespace="support")
+    assert "Seen by the frozen worker too." in frozen.brief("Hello").policy
 
 
-def test_an_export_opens_whole():
-    memory = ChromaMemory(embeddings=BagOfWords())
-    assert [memory.import_lessons(FIXTURES / "lessons-1.jsonl") for _ in range(2)] == [4, 4]
-    assert_whole(memory)
+@pytest.mark.parametrize("kind", ["in process", pytest.param("postgres", marks=pytest.mark.integration)])
+def test_a_store_of_format_2_opens_whole_and_goes_on(kind, request):
+    store = filled(request.getfixturevalue("postgres_store") if kind == "postgres" else InMemoryStore())
+    memory = StoreMemory(store, namespace="support")
+    assert_whole_2(memory)
+    assert not StoreBackend(store).holds_older_format("support")
+
+    [rule] = [rule for rule in memory.rules("pending") if rule.replaces]
+    assert memory.has_verdict(late(run_id=rule.run_id, feedback=rule.feedback, trusted=False))
+    memory.approve(rule.id)
+    memory.undo("new-returns")
+    assert states(memory)["A tune-up costs 69 euros."] == "replaced"
+    assert states(memory)["Returns are accepted within 30 days."] == "promoted"
 
 
-@pytest.mark.parametrize("steps", range(6))
-def test_an_upgrade_that_dies_at_any_step_loses_and_doubles_nothing(stored, steps, monkeypatch):
-    class Died(BaseException):
-        pass
-
-    done = []
-
-    def dying(step):
-        def patched(*arguments, **options):
-            if len(done) == steps:
-                raise Died
-            done.append(step(*arguments, **options))
-
-        return patched
-
-    with monkeypatch.context() as patches:
-        patches.setattr("reflexion_graph.memory.replica._ITEMS_PER_ENTRY", 5)
-        patches.setattr("reflexion_graph.memory.backends.table._ROWS_PER_CALL", 3)
-        patches.setattr(Collection, "add", dying(Collection.add))
-        patches.setattr(Catalog, "drop", dying(Catalog.drop))
-        with pytest.raises(Died):
-            ChromaMemory(stored, embeddings=fresh()).recall(TASK)
+def test_exports_open_whole_and_twice_changes_nothing():
+    first, second = (StoreMemory(InMemoryStore(), namespace="support", embeddings=BagOfWords()) for _ in "12")
     for _ in range(2):
-        assert_whole(ChromaMemory(stored, embeddings=fresh()))
+        first.import_lessons(FIXTURES / "lessons-1.jsonl")
+        second.import_lessons(FIXTURES / "lessons-2.jsonl")
+    assert_whole_1(first)
+    assert_whole_2(second, exported=True)
 
 
-def test_another_embedder_cannot_claim_a_store_by_opening_it_first():
+def test_what_an_old_worker_writes_during_an_upgrade_is_kept(monkeypatch):
+    store = filled(InMemoryStore())
+    pending = next(rule["id"] for rule in RELEASED["support"]["rules"] if rule["text"].startswith("Dogs"))
+    events = [
+        {"kind": "added", "key": "a", "at": 2**52, "ids": ["late"], "text": "Written meanwhile."},
+        {"kind": "approved", "key": "b", "at": 2**52, "ids": [pending]},
+    ]
+    folder = ("reflexion", digest("namespace", "support") + digest("support"), "entries")
+    put = StoreBackend.put
+
+    def write_meanwhile(*arguments):
+        monkeypatch.undo()
+        store.put(folder, "old-0", {"text": json.dumps({"events": events, "vectors": {}})})
+        put(*arguments)
+
+    monkeypatch.setattr(StoreBackend, "put", write_meanwhile)
+    assert_whole_2(StoreMemory(store, namespace="support", embeddings=fresh()))
+    after = states(StoreMemory(store, namespace="support", embeddings=fresh()))
+    assert after["Written meanwhile."] == after["Dogs are welcome in the shop."] == "promoted"
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_upgrade_that_is_killed_at_any_point_loses_and_doubles_nothing(unpacked, version):
+    stored = unpacked(version)
+    namespace, assert_whole = ("default", assert_whole_1) if version == 1 else ("support", assert_whole_2)
+    # Each process goes on from the last, and is killed after a few more writes.
+    exits = []
+    for writes in (1, 3, 4, 5, 5, 4, 1, 100):
+        with python(KILLED, stored, namespace, writes) as process:
+            exits.append(process.wait())
+        assert_whole(ChromaMemory(stored, namespace=namespace, embeddings=fresh(), frozen=True))
+    assert (exits[:4], exits[-1]) == ([-9] * 4, 0)
+    assert_whole(ChromaMemory(stored, namespace=namespace, embeddings=fresh()))
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("version", [1, 2])
+def test_two_processes_upgrade_at_once(unpacked, version):
+    stored = unpacked(version)
+    namespace, assert_whole = ("default", assert_whole_1) if version == 1 else ("support", assert_whole_2)
+    code = """
+import chromadb
+ChromaMemory("warm" + sys.argv[3]).add("Loads the embedder.")
+Path(sys.argv[3]).touch()
+while not (Path("a").exists() and Path("b").exists()):
+    time.sleep(0.001)
+print(len(ChromaMemory(sys.argv[1], namespace=sys.argv[2]).rules(None)))
+"""
+    counts = [
+        process.communicate()[0] for process in [python(code, stored, namespace, name) for name in "ab"]
+    ]
+    assert_whole(memory := ChromaMemory(stored, namespace=namespace, embeddings=fresh()))
+    assert counts == [f"{len(memory.rules(None))}\n"] * 2
+
+
+def test_another_embedder_can_read_old_data_and_cannot_claim_it():
     shutil.unpack_archive(FIXTURES / "memory-1.zip", "stored")
     other = ChromaMemory("stored", embeddings=BagOfWords())
-    draft(other, "This write upgrades the store.", task="Another task.")
-    for memory in (other, ChromaMemory("stored", embeddings=BagOfWords())):
-        with pytest.raises(EmbedderError, match="embedded by MiniLM"):
-            memory.search(TASK)
-    assert texts(ChromaMemory("stored").recall(TASK, task_id="new")) == [RULE]
+    assert_whole_1(other)
+    with pytest.raises(EmbedderError, match="embedded by MiniLM"):
+        other.add("Mine.")
+    assert_whole_1(ChromaMemory("stored"))
 
 
-def test_lessons_that_share_a_rule_keep_their_own_records():
-    def line(task):
-        events = {
-            f"{kind}:{task * 15}{n}": n for n, kind in enumerate(["written", "promoted", *["failed"] * 3])
-        }
-        return json.dumps({"text": "A.", "rule": RULE, "task": task, "origin": "reflector", "events": events})
+def test_erasure_reaches_what_the_old_format_held():
+    shutil.unpack_archive(FIXTURES / "memory-2.zip", "stored")
+    memory = ChromaMemory("stored", namespace="support")
+    memory.forget(*(rule.id for rule in memory.rules(None) if rule.text.startswith("Dogs")))
+    assert not any(b"Dogs" in file.read_bytes() for file in Path("stored").rglob("*") if file.is_file())
 
-    memory = ChromaMemory(embeddings=BagOfWords())
-    memory.import_lessons(io.StringIO(f"{line('a')}\n{line('b')}"))
-    assert [(each.state, each.failures) for each in memory.lessons()] == [("promoted", 3)] * 2
+
+def test_anyone_with_chromadb_and_minilm_finds_the_rules():
+    ChromaMemory("stored").add_all([{"text": RULE}, {"text": "Give oven temperatures in °C."}])
+    with PersistentClient("stored") as client:
+        found = client.get_collection("reflexion-rules-384").query(
+            MINILM.embed_query("How hot?"), n_results=1
+        )
+    assert found["documents"] == [["Give oven temperatures in °C."]]

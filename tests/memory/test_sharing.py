@@ -1,18 +1,47 @@
+import json
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from langgraph.store.memory import InMemoryStore
 
-from reflexion_graph.memory import ChromaMemory
-from tests.memory.parts import TASK, BagOfWords, draft, outcome, python, texts
+from reflexion_graph.memory import ChromaMemory, StoreMemory, history
+from reflexion_graph.memory.backends.langgraph import StoreBackend
+from tests.memory.parts import TASK, WORDS, BagOfWords, draft, late, outcome, python, states, texts
 
-RUNS = 8
-WORKER = f"""
-memory = ChromaMemory(sys.argv[1], embeddings=BagOfWords())
-for number in range({RUNS}):
-    run = f"{{sys.argv[2]}}{{number}}"
-    first = outcome(run, run_id=run, passed=number % 4 > 0, credits=[sys.argv[3]], lesson=run, rule=run)
-    memory.remember(outcome(run, run_id=run, trial=2, passed=True, promotes=memory.remember(first).id))
-    print(run)
+WORKER = """
+import json, datetime as real
+from reflexion_graph.memory import records
+
+class Skewed(real.datetime):
+    @classmethod
+    def now(cls, zone=None):
+        return real.datetime.now(zone) + real.timedelta(minutes=int(sys.argv[3]))
+
+records.datetime = Skewed
+place, name, shared = sys.argv[1], sys.argv[2], sys.argv[4]
+if place.startswith("postgres"):
+    from langgraph.store.postgres import PostgresStore
+    opened = PostgresStore.from_conn_string(place)
+    memory = StoreMemory(opened.__enter__(), embeddings=WORDS)
+else:
+    memory = ChromaMemory(place, embeddings=WORDS)
+for n in range(8):
+    key = memory.add(text := f"{name} adds{n}", batch=f"{name}{n}")
+    memory.edit(shared, f"{name} words{n}")
+    if n % 4 == 1:
+        memory.edit(key, text := f"{name} edits{n}")
+    if n % 4 == 2:
+        memory.undo(f"{name}{n}")
+    if n % 4 == 3:
+        memory.forget(key)
+    print(json.dumps([key, text if n % 4 < 2 else None, f"{name} words{n}"]))
+    memory.brief("Hello")
+print(json.dumps(None))
+input()
+print(json.dumps(sorted(texts(memory.brief("Hello").rules))))
 """
 
 
@@ -20,40 +49,141 @@ for number in range({RUNS}):
 def test_workers_that_write_at_once_lose_and_double_nothing(opened, as_processes):
     def work(worker):
         memory = opened(embeddings=BagOfWords(size=1_024)) if as_processes else opened()
-        for number in range(4):
-            shared = memory.add("Shared.", task=TASK)
-            run = outcome(run_id=f"{worker // 2} {number}", passed=True, credits=[shared])
-            memory.remember(run)
+        for number in range(2):
+            shared = memory.add("Shared.")
+            memory.remember(outcome(run_id=f"{worker // 2} {number}", passed=True, shown=[shared]))
             lesson = draft(memory, f"Note {worker} {number}.")
             assert lesson in memory.recall(TASK, task_id=TASK, window=30)
         return memory
 
     with ThreadPoolExecutor(6) as pool:
         for memory in list(pool.map(work, range(6))):
-            assert [(rule.text, rule.passes) for rule in memory.rules()] == [("Shared.", 12)]
-            assert len(memory.lessons()) == 25
+            assert [(rule.text, rule.passes, rule.repeats) for rule in memory.rules()] == [("Shared.", 6, 11)]
+            assert len(memory.lessons()) == 12
+
+
+def test_workers_that_forget_at_once_forget_everything(opened):
+    memory = opened()
+    ids = memory.add_all({"text": f"Rule{number}."} for number in range(6))
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(memory.forget, ids)) == [1] * 6
+    assert (memory.rules(None), memory.brief("Hello").rules) == ([], ())
 
 
 @pytest.mark.integration
-def test_a_killed_workers_runs_are_resumed_with_no_lesson_or_credit_lost_or_doubled(place):
-    memory = ChromaMemory(place, embeddings=BagOfWords())
-    shared = memory.add("Shared.", task=TASK)
-    killed, *others = (python(WORKER, place, name, shared.id) for name in "abc")
-    acknowledged = [killed.stdout.readline().strip() for _ in range(RUNS // 2)]
-    killed.kill()
-    killed.communicate()
-    assert all(run in texts(memory.recall(run, task_id="new")) for run in acknowledged)
+@pytest.mark.parametrize("kind", ["folder", "server", "postgres"])
+def test_three_workers_with_skewed_clocks_agree_though_one_is_killed(kind, request, tmp_path):
+    if kind == "postgres":
+        memory = StoreMemory(request.getfixturevalue("postgres_store"), embeddings=WORDS)
+        place = request.getfixturevalue("postgres_url").replace("+psycopg", "")
+    else:
+        place = request.getfixturevalue("server_url") if kind == "server" else tmp_path / "memory"
+        memory = ChromaMemory(place, embeddings=WORDS)
+        request.addfinalizer(memory.forget_namespace)
+    shared = memory.add("Shared.")
+    killed, *others = (python(WORKER, place, *each, shared) for each in [("a", 0), ("b", 2), ("c", -2)])
+    acknowledged = [json.loads(killed.stdout.readline()) for _ in range(3)]
+    with killed:
+        killed.kill()
+    for worker in others:
+        acknowledged += iter(lambda worker=worker: json.loads(worker.stdout.readline()), None)
 
-    for worker in (*others, python(WORKER, place, "a", shared.id)):
-        worker.communicate()
-        assert worker.returncode == 0
-    credited, *learned = memory.lessons()
-    assert (credited.passes, credited.failures) == (18, 6)
-    assert sorted(texts(learned)) == sorted(f"{name}{number}" for name in "abc" for number in range(RUNS))
-    assert {(lesson.state, lesson.repeats) for lesson in learned} == {("promoted", 0)}
+    in_use = {rule.id: rule.text for rule in memory.rules()}
+    assert [in_use.get(key) for key, _, _ in acknowledged] == [text for _, text, _ in acknowledged]
+    assert {wording for _, _, wording in acknowledged} <= set(texts(memory.history(shared)))
+    assert [json.loads(worker.communicate("\n")[0]) for worker in others] == [sorted(in_use.values())] * 2
 
 
-def test_a_folder_is_reopened_only_when_another_process_has_written(monkeypatch):
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("action", ["replace", "forget", "forget_user", "learn"])
+def test_a_kill_at_any_write_leaves_all_of_it_or_none_for_running_workers(action, monkeypatch):
+    actions = {
+        "replace": lambda: memory.add("New.", replaces=old),
+        "forget": lambda: memory.forget(old),
+        "forget_user": lambda: memory.forget_user("her"),
+        "learn": lambda: memory.record(late("New.", replaces=old, run_id="run")),
+    }
+    after = {"forget": ["Hers."], "forget_user": ["Old."]}.get(action, ["New.", "Hers."])
+
+    def dying(write):
+        def patched(*arguments):
+            if next(writes) >= last:
+                raise Killed
+            write(*arguments)
+
+        return patched
+
+    for last in count():
+        memory = StoreMemory(store := InMemoryStore(), embeddings=WORDS)
+        worker = StoreMemory(store, embeddings=BagOfWords(size=1_024))
+        old, writes = memory.add("Old."), count()
+        memory.add("Hers.", user="her")
+        before = texts(worker.brief("Hi", user="her").rules)
+        with monkeypatch.context() as patches:
+            patches.setattr(StoreBackend, "put", dying(StoreBackend.put))
+            patches.setattr(StoreBackend, "delete", dying(StoreBackend.delete))
+            try:
+                actions[action]()
+                break
+            except Killed:
+                pass
+        assert texts(worker.brief("Hi", user="her").rules) in (before, after)
+        actions[action]()
+        assert texts(worker.brief("Hi", user="her").rules) == after
+    assert last > 4
+
+
+def test_a_writer_that_overwrites_a_newer_record_mends_it(quick, monkeypatch):
+    key, put = quick.add("Old."), StoreBackend.put
+
+    def overtaken(backend, table, rows):
+        if table.name.startswith("rules"):
+            monkeypatch.undo()
+            quick.edit(key, "Theirs.")
+        put(backend, table, rows)
+
+    monkeypatch.setattr(StoreBackend, "put", overtaken)
+    quick.edit(key, "Ours.")
+    assert (states(quick), texts(quick.history(key))) == (
+        {"Theirs.": "promoted"},
+        ["Old.", "Ours.", "Theirs."],
+    )
+
+
+ACTIONS = ["add", "learn", "tell", "approve", "reject", "retire", "pin", "edit", "undo", "forget", "erase"]
+
+
+@given(st.lists(st.tuples(st.sampled_from(ACTIONS), *[st.integers(0, 3)] * 2), max_size=12), st.randoms())
+def test_after_any_actions_each_record_follows_from_its_changes_in_any_order(steps, random):
+    memory = StoreMemory(InMemoryStore(), embeddings=WORDS)
+    memory.add("Seed.", batch="0")
+    for action, first, second in steps:
+        ids = [rule.id for rule in memory.rules(None) if rule.state != "undone"] or [memory.add("Seed.")]
+        key, text, batch = ids[first % len(ids)], f"Rule{second}.", str(second)
+        if action == "add":
+            memory.add(text, replaces=key if first % 2 else None, batch=batch)
+        elif action in ("learn", "tell"):
+            memory.record(late(text, replaces=key, trusted=action == "learn", user=first, batch=batch))
+        elif action == "edit":
+            memory.edit(key, text, batch=batch)
+        elif action == "undo":
+            memory.undo(batch) if batch in memory.batches() else None
+        elif action == "erase":
+            memory.forget_user(first)
+        else:
+            getattr(memory, action)(key)
+    for rule in memory.rules(None):
+        changes = memory.history(rule.id)
+        random.shuffle(changes)
+        again = history.rule_from(changes, "default")
+        assert (again.text, again.state, again.pinned) == (rule.text, rule.state, rule.pinned)
+    assert set(texts(memory.brief("Hi").policy_rules)) == set(texts(memory.rules()))
+
+
+def test_a_folder_is_reopened_only_when_another_process_has_written_more_than_a_use(monkeypatch):
     import chromadb_rust_bindings
 
     opened, bindings = [], chromadb_rust_bindings.Bindings
@@ -62,9 +192,11 @@ def test_a_folder_is_reopened_only_when_another_process_has_written(monkeypatch)
     )
     for text in ("One.", "Two."):
         (memory := ChromaMemory(embeddings=BagOfWords())).add(text)
-    assert (texts(memory.recall("Two."))[:1], len(opened)) == (["Two."], 1)
+    assert (texts(memory.rules()), len(opened)) == (["One.", "Two."], 1)
+    python("run(ChromaMemory(), sys.argv[1:], passed=True)", memory.rules()[0].id).communicate()
+    assert (len(memory.brief("Hi").rules), len(opened)) == (2, 1)
     python("ChromaMemory(embeddings=BagOfWords()).add('Three.')").communicate()
-    assert (texts(memory.recall("Three."))[:1], len(opened)) == (["Three."], 2)
+    assert (len(memory.brief("Hi").rules), len(opened)) == (3, 2)
 
 
 def test_a_forked_child_is_told_why_it_cannot_use_its_parents_folder():

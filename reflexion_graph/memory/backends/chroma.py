@@ -144,8 +144,11 @@ class ChromaBackend:
         def look(collections: Collections) -> bool:
             logs = collections.find(FORMAT_2_COLLECTION)
             if namespace is None:
-                return bool(logs) or any(each.name.startswith(FORMAT_1_PREFIX) for each in collections.all())
-            if logs and logs.get([digest("namespace", namespace) + digest(namespace)], include=[])["ids"]:
+                return bool(logs and logs.count()) or any(
+                    each.name.startswith(FORMAT_1_PREFIX) for each in collections.all()
+                )
+            log = digest("namespace", namespace) + digest(namespace)
+            if logs and logs.get(where={"group": log}, limit=1, include=[])["ids"]:
                 return True
             key = hashlib.sha256(namespace.encode(errors="surrogatepass")).hexdigest()
             return collections.find(FORMAT_1_PREFIX + key) is not None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 if TYPE_CHECKING:
@@ -57,8 +58,10 @@ class Collections:
         return found
 
     def drop(self, name: str) -> None:
-        if self.find(name) is not None:
-            del self._opened[name]
+        from chromadb.errors import NotFoundError
+
+        self._opened.pop(name, None)
+        with suppress(NotFoundError):
             self.client.delete_collection(name)
 
 

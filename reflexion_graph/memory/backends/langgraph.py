@@ -88,10 +88,9 @@ class StoreBackend:
         """The database's files are not ours."""
 
     def holds_older_format(self, namespace: str | None) -> bool:
-        if namespace is None:
-            return bool(self.run([SearchOp(OLDER_HEADERS, limit=1, refresh_ttl=False)])[0])
         key = digest("namespace", namespace) + digest(namespace)
-        return self.run([GetOp(OLDER_HEADERS, key, refresh_ttl=False)])[0] is not None
+        folder = OLDER_HEADERS if namespace is None else ("reflexion", key)
+        return bool(self.run([SearchOp(folder, limit=1, refresh_ttl=False)])[0])
 
     def run(self, operations: Sequence[Op]) -> list[Any]:
         results = []
