@@ -489,14 +489,22 @@ class Playbook:
         return records.count() + len(set(keys))
 
     def export_markdown(self, path: str | os.PathLike[str] | None = None, *, namespace: Names = None) -> str:
-        """The rules in use as a list, pinned ones first. In `path`, only our marked section changes."""
+        """The rules in use as a list, pinned ones first. In `path`, only our own lines change."""
         return handbook.export(self.with_namespace(self.layers(namespace)), path)
 
     def import_markdown(
-        self, file: str | os.PathLike[str] | IO[bytes], *, batch: str | None = None, namespace: Names = None
-    ) -> list[str]:
-        """Add each rule of a handbook that is new, and return their ids. A bad item stops all of it."""
-        return handbook.import_(self.with_namespace(self.layers(namespace)), file, batch)
+        self,
+        file: handbook.File,
+        *,
+        sync: bool = False,
+        dry_run: bool = False,
+        by: str | None = None,
+        batch: str | None = None,
+        namespace: Names = None,
+    ) -> handbook.Difference:
+        """Add a handbook's new rules. With `sync`, also change and retire those from it, to match it."""
+        memory = self.with_namespace(self.layers(namespace))
+        return handbook.import_(memory, file, sync=sync, dry_run=dry_run, batch=batch, by=by)
 
     def copy(
         self,

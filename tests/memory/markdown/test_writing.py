@@ -1,4 +1,3 @@
-import io
 import os
 from pathlib import Path
 
@@ -7,7 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reflexion_graph.memory import FormatError
-from reflexion_graph.memory.markdown import END, LARGEST_FILE, START, as_list, read_list, write_section
+from reflexion_graph.memory.markdown.reading import read
+from reflexion_graph.memory.markdown.syntax import END, LARGEST_FILE, START
+from reflexion_graph.memory.markdown.writing import Section, as_item
 
 FILE = Path("AGENTS.md")
 PIECES = [
@@ -21,17 +22,43 @@ PIECES = [
     "<div>",
     "[ ] ",
     "[a]: b",
+    "~~",
+    "<s>",
+    "</s>",
+    "|",
+    "\u2022",
+    "\n- ",
+    "\n  ",
+    "[a](#b)",
 ]
 RULES = st.lists(st.lists(st.sampled_from(PIECES), min_size=1).map("".join).filter(str.strip), min_size=1)
 
 
 def items(text):
-    return read_list(io.BytesIO(text.encode()))
+    return [entry.text for entry in read(text)[0]]
 
 
-@given(RULES)
-def test_any_rules_come_back_as_they_were_but_on_one_line(rules):
-    assert items(as_list(rules)) == [" ".join(rule.split()) for rule in rules]
+def as_list(rules):
+    return "".join(as_item(rule, {}) for rule in rules)
+
+
+def write_section(path, rules):
+    section = Section(path)
+    section.write(dict.fromkeys(section.items, ""), [as_item(rule, {}) for rule in rules])
+
+
+@given(RULES, st.sampled_from([{}, {"pinned": True}, {"forbid": "--> `x` <!--"}]))
+def test_any_rules_come_back_with_their_words_and_settings(rules, settings):
+    entries, skipped = read("".join(as_item(rule, settings) for rule in rules))
+
+    assert [entry.text.split() for entry in entries] == [rule.split() for rule in rules]
+    assert all(entry.settings == settings for entry in entries)
+    assert skipped == []
+
+
+def test_steps_and_code_keep_their_lines():
+    rule = "To build:\n1. Run:\n   ```make\n   all:\n   \tcc main.c\n   ```\n2. Push."
+    assert items(as_list([rule])) == [rule]
 
 
 @given(RULES)
@@ -92,7 +119,7 @@ def test_markers_in_a_code_block_are_not_ours():
         (f"{END}\n{START}\n".encode(), r"markers \(line 1, 2\)"),
         (f"{START}\n{END}\n".encode() * 2, r"markers \(line 1, 2, 3, 4\)"),
         (b"```\nopen", "inside a code block"),
-        ("\nCafé".encode("latin-1"), "Line 2 is not UTF-8"),
+        ("\nCafé".encode("latin-1"), "Line 2 of AGENTS.md is not UTF-8"),
         (b"x" * (LARGEST_FILE + 1), "at most 2 MB"),
     ],
     ids=["no end", "reversed", "twice", "open fence", "latin-1", "large"],
@@ -115,45 +142,3 @@ def test_a_failed_write_leaves_the_old_file(monkeypatch):
         write_section(FILE, ["One."])
 
     assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("AGENTS.md", "Mine\n")]
-
-
-def test_a_list_is_read_as_people_write_it():
-    written = """\ufeff---
-globs:
-  - "*.py"
----
-# Notes
-
-Some prose.
-
-* Use `pnpm`,
-  never `npm`.
-+ [x] Count in cents.
--
-1. Refunds:
-   - within 14 days
-   - not on sale items
-2) Build with
-   ```
-   make all
-   ```
-
-```
-- only an example
-```
-"""
-    assert read_list(io.BytesIO(written.replace("\n", "\r\n").encode())) == [
-        "Use `pnpm`, never `npm`.",
-        "Count in cents.",
-        "Refunds: within 14 days; not on sale items",
-        "Build with; make all",
-    ]
-
-
-def test_a_pasted_list_loses_no_item():
-    assert items("-\u00a0One\u00a0day.\n\u2022\tTwo.\n- Three.\n") == ["One day.", "Two.", "Three."]
-
-
-def test_a_file_with_no_list_is_refused():
-    with pytest.raises(FormatError, match="no Markdown list"):
-        items("# Notes\n\nCount in cents.\n")

@@ -1,0 +1,131 @@
+"""Writing rules as a Markdown list, in a section that we share with other people's lines."""
+
+import re
+import textwrap
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from reflexion_graph.memory.errors import FormatError
+from reflexion_graph.memory.markdown.reading import read
+from reflexion_graph.memory.markdown.syntax import (
+    END,
+    HEADING,
+    LARGEST_FILE,
+    PARSER,
+    START,
+    escaped,
+    settings_comment,
+)
+from reflexion_graph.runtime.files import replace_file
+
+_BOM = "\ufeff"
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_NEWLINE = re.compile(r"\r\n?|\n")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_ITEM = re.compile(r"^- .*\n(?:\n*  .*\n)*", re.MULTILINE)
+_OUR_LIST = re.compile(rf"\A(?:\n*## {HEADING}\n+)?((?:{_ITEM.pattern})*)\n*", re.MULTILINE)
+
+
+def as_item(text: str, settings: Mapping[str, Any]) -> str:
+    """A list item that reads back as this rule, and that cannot hide or end the section."""
+    text = _CONTROL.sub(" ", text.replace("\r\n", "\n")).strip()
+    comment = f" {settings_comment(settings)}" if settings else ""
+    first, *others = escaped(text).split("\n")
+    one_line = " ".join(escaped(text).split())
+    for item in (
+        f"- {first}{comment}\n" + textwrap.indent("".join(f"{line}\n" for line in others), "  "),
+        f"- {one_line}{comment}\n",
+    ):
+        if _ITEM.fullmatch(item) and (_text_of(item) or "").split() == text.split():
+            return item
+    return "- " + re.sub(r"\A\d*", r"\g<0>\\", one_line) + f"{comment}\n"
+
+
+class Section:
+    """The lines between our two markers in a file. Every byte outside them stays as it is."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._saved = _utf8(path) if path.is_file() else ""
+        document = self._saved.removeprefix(_BOM)
+        found = _NEWLINE.search(document)
+        self._newline = found[0] if found else "\n"
+        document = _with_markers(document, self._newline)
+        (start, _), (end, _) = _markers(document)
+        lines = _LINE.findall(document)
+        self._before = "".join(lines[: start + 1])
+        self._body = _NEWLINE.sub("\n", "".join(lines[start + 1 : end]))
+        self._after = "".join(lines[end:])
+        self.items = {item: text for item in _ITEM.findall(self._body) if (text := _text_of(item))}
+        """Each item that is one rule and nothing more, with the rule's text."""
+
+    def texts_outside(self) -> list[str]:
+        """The rules that the rest of the file holds."""
+        try:
+            entries, _ = read(self._before + self._after)
+        except FormatError:
+            return []
+        return [entry.text for entry in entries]
+
+    def write(self, changed: Mapping[str, str], new: list[str]) -> None:
+        """Replace the `changed` items where they stand, and add the `new` ones to our list."""
+        body = _ITEM.sub(lambda item: changed.get(item[0], item[0]), self._body)
+        our_list = _OUR_LIST.match(body)
+        assert our_list  # It matches the empty string.
+        items = sorted([*_ITEM.findall(our_list[1]), *new], key=lambda item: '"pinned": true' not in item)
+        heading_and_list = f"## {HEADING}\n\n{''.join(items)}\n" if items else ""
+        body = (heading_and_list + body[our_list.end() :]).replace("\n", self._newline)
+        bom = _BOM if self._saved.startswith(_BOM) else ""
+        document = bom + self._before + body + self._after
+        if document != self._saved:
+            replace_file(self._path, [document])
+
+
+def _text_of(item: str) -> str | None:
+    with suppress(FormatError):
+        entries, skipped = read(item)
+        if len(entries) == 1 and not skipped:
+            return entries[0].text
+    return None
+
+
+def _with_markers(document: str, newline: str) -> str:
+    """`document`, with an empty section at its end if it has none."""
+    match _markers(document):
+        case [(_, first), (_, second)] if (first, second) == (START, END):
+            return document
+        case []:
+            gap = newline * (1 if document.endswith(newline) else 2) if document else ""
+            extended = f"{document}{gap}{START}{newline}{END}{newline}"
+            if not _markers(extended):
+                raise FormatError(
+                    "The file ends inside a code block or a comment. Close it, and export again."
+                )
+            return extended
+        case markers:
+            places = ", ".join(str(line + 1) for line, _ in markers)
+            raise FormatError(
+                f"The file must hold {START} once and then {END} once. Mend the markers (line {places})."
+            )
+
+
+def _markers(document: str) -> list[tuple[int, str]]:
+    """A marker that is only quoted, as in a code block, does not count."""
+    return [
+        (token.map[0], token.content.strip())
+        for token in PARSER.parse(document)
+        if token.type == "html_block" and token.map and token.content.strip() in (START, END)
+    ]
+
+
+def _utf8(path: Path) -> str:
+    """A guess at another encoding would do for reading, but could change the bytes that we write back."""
+    if path.stat().st_size > LARGEST_FILE:
+        raise FormatError(f"A Markdown file may hold at most {LARGEST_FILE // 10**6} MB.")
+    try:
+        return path.read_bytes().decode()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise FormatError(f"Line {line} of {path} is not UTF-8. Save the file in that encoding.") from None
