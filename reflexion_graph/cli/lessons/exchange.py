@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+import io
+import json
+import re
 import sys
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from reflexion_graph.cli.lessons.options import lessons_command, with_memory
-from reflexion_graph.cli.lessons.showing import counted, tell
+from reflexion_graph.cli.lessons.options import by_option, lessons_command, with_memory
+from reflexion_graph.cli.lessons.showing import counted, excerpt, tell, tell_conflicts
+from reflexion_graph.cli.terminal import printable
 
 if TYPE_CHECKING:
     from reflexion_graph.memory import Playbook
+    from reflexion_graph.memory.handbook import Difference
 
-_markdown_option = click.option(
-    "--markdown", is_flag=True, help="A Markdown list of rules. A FILE that ends in .md needs no flag."
-)
+_MARKDOWN_NAME = re.compile(r"\.(?:md|mdc|markdown)$|^\.\w+rules$", re.IGNORECASE)
+_ROWS_NAME = re.compile(r"\.(?:jsonl?|ndjson|csv|tsv)(?:\.gz|\.xz)?$", re.IGNORECASE)
+_JSON_START = re.compile(r'\s*(?:\{|\[\s*[{"\]])')
+_LARGEST_FILE = 256_000_000
+
+_markdown_option = click.option("--markdown", is_flag=True, help="FILE is Markdown, whatever its name.")
 
 
 @click.command()
@@ -27,46 +34,99 @@ _markdown_option = click.option(
 def export(memory: Playbook, file: str, markdown: bool) -> None:
     """Write everything as JSON Lines, or the rules in use as Markdown.
 
-    With no FILE it writes to stdout. In a Markdown FILE, such as AGENTS.md, only our marked section changes.
+    With no FILE it writes to stdout. A FILE such as AGENTS.md or .cursorrules gets Markdown, in a marked
+    section. What others wrote in it stays.
     """
-    if markdown or _is_markdown(file):
+    if markdown or _MARKDOWN_NAME.search(Path(file).name):
         text = memory.export_markdown(None if file == "-" else file)
         if file == "-":
             click.echo(text.encode(), nl=False)
-        tell(f"Exported {counted(text.count(chr(10)), 'rule')}.")
+        tell(f"Exported {counted(sum(line.startswith('- ') for line in text.splitlines()), 'rule')}.")
     elif file == "-":
         with click.open_file("-", "w", encoding="utf-8") as stdout:
             count = memory.export_lessons(stdout)
             stdout.flush()
-        tell(f"Exported {counted(count, 'lesson')}.")
+        tell(f"Exported {_rules_and_lessons(count)}.")
     else:
-        tell(f"Exported {counted(memory.export_lessons(file), 'lesson')}.")
+        tell(f"Exported {_rules_and_lessons(memory.export_lessons(file))}.")
 
 
 @click.command("import")
 @click.argument("file")
 @_markdown_option
-@click.option("--batch", metavar="NAME", help="A name under which to undo a Markdown list.")
+@click.option("--sync", is_flag=True, help="Also change and retire the rules from FILE, to match it.")
+@click.option("--dry-run", is_flag=True, help="Print the difference, and change nothing.")
+@click.option("--batch", metavar="NAME", help="A name under which to undo it.")
+@by_option
 @with_memory
-def import_(memory: Playbook, file: str, markdown: bool, batch: str | None) -> None:
-    """Merge in an export, lines such as {"text": "..."}, or a Markdown list.
+def import_(
+    memory: Playbook, file: str, markdown: bool, sync: bool, dry_run: bool, batch: str | None, by: str | None
+) -> None:
+    """Read a handbook in Markdown or plain text, or merge in JSON or CSV.
 
-    A FILE of - is stdin. Each item of a Markdown list becomes a rule in use.
+    A FILE of - is stdin. JSON is an export, or rules such as {"text": "..."} in lines or in an array.
     """
-    source = sys.stdin.buffer if file == "-" else file
-    if markdown or _is_markdown(file):
-        batch = batch or f"import-{datetime.now():%Y%m%d-%H%M%S}"
-        ids = memory.import_markdown(source, batch=batch)
-        undo = f" To take them back: {lessons_command('undo', batch)}" if ids else ""
-        tell(f"Imported {counted(len(ids), 'new rule')}.{undo}")
-    elif batch:
-        raise click.UsageError("--batch is for a Markdown list. An export keeps its own batches.")
+    from reflexion_graph.runtime.decoding import read_text
+
+    text = read_text(sys.stdin.buffer if file == "-" else file, _LARGEST_FILE)
+    source = file if Path(file).is_file() and file != "-" else io.BytesIO(text.encode())
+    if markdown or not (_ROWS_NAME.search(file) or _JSON_START.match(text)):
+        difference = memory.import_markdown(source, sync=sync, dry_run=dry_run, batch=batch, by=by)
+        _print(difference)
+        _sum_up(memory, difference, dry_run)
+    elif sync or dry_run:
+        raise click.UsageError("--sync and --dry-run are for a handbook in Markdown or plain text.")
     else:
-        tell(f"Imported {counted(memory.import_lessons(source), 'lesson')}.")
+        count = memory.import_lessons(_texts_as_rows(text) or source, batch=batch, by=by)
+        tell(f"Imported {_rules_and_lessons(count)}.")
 
 
-def _is_markdown(file: str) -> bool:
-    return Path(file).suffix.lower() in (".md", ".mdc", ".markdown")
+def _texts_as_rows(document: str) -> io.StringIO | None:
+    """For a JSON array of plain texts."""
+    from pydantic import TypeAdapter, ValidationError
+
+    try:
+        texts = TypeAdapter(list[str]).validate_json(document)
+    except ValidationError:
+        return None
+    return io.StringIO(json.dumps([{"text": text} for text in texts]))
+
+
+def _rules_and_lessons(count: int) -> str:
+    return "1 rule or lesson" if count == 1 else f"{count:,} rules and lessons"
+
+
+def _print(difference: Difference) -> None:
+    from reflexion_graph.memory.handbook import settings_of
+    from reflexion_graph.memory.markdown.writing import as_item
+
+    def show(sign: str, item: str) -> None:
+        click.echo(printable(sign + item.removeprefix("-")), nl=False)
+
+    for rule in difference.removed:
+        show("-", as_item(rule.text, settings_of(rule)))
+    for rule, entry in difference.changed:
+        show("-", as_item(rule.text, settings_of(rule)))
+        show("+", as_item(entry.text, entry.settings))
+    for entry in difference.added:
+        show("+", as_item(entry.text, entry.settings))
+    for part in difference.skipped:
+        click.echo(printable(f"Skipped line {part.line} ({part.reason}): {excerpt(part.text)}"))
+
+
+def _sum_up(memory: Playbook, difference: Difference, dry_run: bool) -> None:
+    summary = f"{'Would import' if dry_run else 'Imported'} {counted(len(difference.added), 'new rule')}"
+    for name in ("changed", "removed", "unchanged", "skipped"):
+        if parts := getattr(difference, name):
+            summary += f", {len(parts):,} {name}"
+    tell(f"{summary}.")
+    if dry_run or not (difference.added or difference.changed or difference.removed):
+        return
+    tell_conflicts(memory, difference)
+    size, budget = memory.policy_size()
+    if size > budget:
+        tell(f"The policy has {size:,} tokens. Beyond {budget:,}, a rule is shown only where it matches.")
+    tell(f"To take it back: {lessons_command('undo', difference.batch)}")
 
 
 COMMANDS = [export, import_]

@@ -1,50 +1,85 @@
-"""The options that name a memory, and the commands that repeat them."""
+"""The options that the `lessons` commands share."""
 
 import functools
+import getpass
 import os
-import re
-import runpy
 import shlex
-import sys
 from collections.abc import Callable
-from pathlib import Path
+from datetime import date, datetime
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from reflexion_graph.cli.options import DEFAULT_MEMORY, Command, memory_option, namespace_option, open_memory
 from reflexion_graph.cli.terminal import CouldNotRun, printable
 
 if TYPE_CHECKING:
     from reflexion_graph.memory import Playbook
 
-_DEFAULT_MEMORY = ".reflexion"
-_IN_A_SCRIPT = re.compile(r"(.+\.py):(\w+)")
 _GIVEN = "reflexion_graph.memory_options"
 
+
+def _login_name() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return None
+
+
+def _read_day(ctx: click.Context, param: click.Parameter, given: str | None) -> date | str | None:
+    """An empty value stays empty, for `edit` to clear the date."""
+    if not given:
+        return given
+    try:
+        return datetime.fromisoformat(given) if ":" in given else date.fromisoformat(given)
+    except ValueError:
+        raise click.BadParameter(f"{given!r} is not a day, such as 2027-01-31.") from None
+
+
+def _read_user(ctx: click.Context, param: click.Parameter, given: str | None) -> str | None:
+    """An unset shell variable must not turn one user's rule into everyone's."""
+    if given is not None and not given.strip():
+        raise click.BadParameter("The user's id is empty.")
+    return given
+
+
+user_option = functools.partial(click.option, "--user", metavar="ID", callback=_read_user)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON array.")
+by_option = click.option(
+    "--by", metavar="NAME", default=_login_name, help="Who makes the change.  [default: your login name]"
+)
+
+
+def rule_options(command: Command) -> Command:
+    """What a rule may have besides its text."""
+    options = (
+        click.option("--starts", metavar="DAY", callback=_read_day, help="The first day in force."),
+        click.option("--expires", metavar="DAY", callback=_read_day, help="The last day in force."),
+        click.option(
+            "--tool", "tools", metavar="NAME", multiple=True, help="A tool that it is about. Repeat it."
+        ),
+        click.option(
+            "--forbid", metavar="REGEX", help="What a reply, or a call of its tools, must not hold."
+        ),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
 
 
 def with_memory(command: Callable[..., None]) -> Callable[..., None]:
     """Add `--memory` and `--namespace`, and pass the command the memory that they name."""
 
-    @click.option(
-        "--memory",
-        "place",
-        default=_DEFAULT_MEMORY,
-        show_default=True,
-        envvar="REFLEXION_MEMORY",
-        metavar="DIR",
-        help="A folder, a Chroma server's URL, or FILE.py:NAME for a memory that your code builds.",
-    )
-    @click.option("--namespace", metavar="NAME", help="Whose lessons.  [default: default]")
+    @memory_option
+    @namespace_option
     @functools.wraps(command)
-    def opened(place: str, namespace: str | None, **options: Any) -> None:
-        is_default = place == (os.environ.get("REFLEXION_MEMORY") or _DEFAULT_MEMORY)
-        given = {"--memory": None if is_default else place, "--namespace": namespace}
-        click.get_current_context().meta[_GIVEN] = [
-            word for pair in given.items() if pair[1] for word in pair
-        ]
-        command(open_memory(place, namespace), **options)
+    def opened(memory: str, namespace: str | None, **options: Any) -> None:
+        given = click.get_current_context().meta[_GIVEN] = []
+        if memory != (os.environ.get("REFLEXION_MEMORY") or DEFAULT_MEMORY):
+            given += ["--memory", memory]
+        if namespace:
+            given += ["--namespace", namespace]
+        command(open_memory(memory, namespace), **options)
 
     return opened
 
@@ -52,19 +87,6 @@ def with_memory(command: Callable[..., None]) -> Callable[..., None]:
 def lessons_command(*words: str) -> str:
     """A `reflexion lessons` command on the present memory, ready to paste into a shell."""
     return shlex.join(["reflexion", "lessons", *words, *click.get_current_context().meta[_GIVEN]])
-
-
-def open_memory(place: str, namespace: str | None) -> "Playbook":
-    from reflexion_graph.memory import ChromaMemory, Playbook
-
-    if not (found := _IN_A_SCRIPT.fullmatch(place)):
-        return ChromaMemory(place, namespace="default" if namespace is None else namespace)
-    script, name = found.groups()
-    sys.path.insert(0, str(Path(script).resolve().parent))  # As `python FILE.py` does.
-    memory = runpy.run_path(script).get(name)
-    if not isinstance(memory, Playbook):
-        raise CouldNotRun(printable(f"{script} has no ChromaMemory or StoreMemory named `{name}`."))
-    return memory if namespace is None else memory.with_namespace(namespace)
 
 
 def check_batch(memory: "Playbook", batch: str | None) -> None:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import json
 import shutil
 import sys
-import textwrap
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -15,86 +14,44 @@ import click
 from reflexion_graph.cli.terminal import printable
 
 if TYPE_CHECKING:
-    from reflexion_graph.memory import Lesson, Match, Playbook, Rule
+    from reflexion_graph.memory import Change, Lesson, Playbook, Rule
 
 _LINE = 100
 _PARAGRAPH = 1_000
+_PIPE_WIDTH = 100_000
+_SHOWN_IN_HISTORY = ("text", "tools", "forbid", "starts", "expires", "flag", "file")
 
 
-def print_all(descriptions: Iterable[str]) -> None:
-    if text := "\n\n".join(descriptions):
+def print_cards(cards: Iterable[str]) -> None:
+    if text := "\n\n".join(cards):
         click.echo(text)
 
 
-def print_json(items: Iterable[Any]) -> None:
-    click.echo(json.dumps([item if isinstance(item, dict) else asdict(item) for item in items], indent=2))
+def print_json(items: Iterable[Any], also: str | None = None) -> None:
+    """`also` names a property to print beside the fields."""
+    rows = [asdict(item) | ({also: getattr(item, also)} if also else {}) for item in items]
+    click.echo(json.dumps(rows, indent=2, default=lambda moment: moment.isoformat()))
 
 
 def tell(message: str) -> None:
     click.echo(printable(message), err=True)
 
 
+def tell_nothing_found(message: str, memory: Playbook) -> None:
+    """The likely cause is a wrong namespace."""
+    held = ", ".join(map(repr, memory.namespaces()))
+    tell(f"{message} Namespaces here: {held}." if held else message)
+
+
+def tell_conflicts(memory: Playbook, ids: Iterable[str]) -> None:
+    for key, rivals in memory.conflicts(*ids).items():
+        for rival in rivals:
+            text = excerpt(rival.text, _PARAGRAPH)
+            tell(f"Rule {key} seems to contradict {rival.id}, which is in use: {text}")
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def describe_lesson(lesson: Lesson) -> str:
-    fields = {
-        "lesson": lesson.text,
-        "rule": lesson.rule if lesson.rule and lesson.rule not in lesson.text else None,
-        "task": excerpt(lesson.task),
-        "from": _source(lesson, lesson.run_id and f"run {lesson.run_id}"),
-    }
-    return card(lesson.id, [lesson.state, _record(lesson)], fields)
-
-
-def describe_rule(rule: Rule) -> str:
-    fields = {
-        "rule": rule.text,
-        "flag": rule.flag,
-        "now": rule.replaced_by and f"replaced by {rule.replaced_by}",
-    }
-    return card(rule.id, _status(rule), fields)
-
-
-def describe_match(match: Match) -> str:
-    status = ["shown" if match.shown else "not shown", f"score {match.score:.2f}"]
-    return card(match.rule.id, status, {"rule": match.rule.text, "why": match.reason})
-
-
-def describe_in_full(rule: Rule, memory: Playbook) -> str:
-    """With all that a reviewer needs: where the rule came from, and what it takes out of use."""
-    older = memory.get(*rule.replaces)
-    rule = replace(rule, repeats=max(rule.repeats, times_learned(rule, memory) - 1))
-    fields = {
-        "rule": rule.text,
-        "flag": rule.flag,
-        "replaces": "\n".join(excerpt(old.text, _PARAGRAPH) for old in older if old.state == "promoted"),
-        "task": excerpt(rule.task, _PARAGRAPH),
-        "feedback": excerpt(rule.feedback, _PARAGRAPH),
-        "lesson": excerpt(_diagnosis(rule, memory), _PARAGRAPH),
-        "from": _source(
-            rule, None if rule.trusted else "untrusted feedback", rule.batch and f"batch {rule.batch}"
-        ),
-    }
-    return card(rule.id, _status(rule), fields)
-
-
-def times_learned(rule: Rule, memory: Playbook) -> int:
-    """Including the rules that were merged into it."""
-    return sum(event.kind == "learned" for event in memory.history(rule.id))
-
-
-def card(title: str, status: Iterable[str], fields: Mapping[str, str | None]) -> str:
-    """A heading and its fields. Every line of a field is indented, so none can pass for another field."""
-    filled = {name: text for name, text in fields.items() if text}
-    margin = 3 + max([6, *map(len, filled)])
-    title, *status = (printable(" ".join(part.split())) for part in (title, *status))
-    lines = ["  ".join([click.style(title, bold=True), *status])]
-    for name, text in filled.items():
-        parts = [part for line in printable(text).splitlines() for part in _wrapped(line, margin)]
-        lines.append(f"  {name}".ljust(margin) + ("\n" + " " * margin).join(parts))
-    return "\n".join(lines)
 
 
 def excerpt(text: str, limit: int = _LINE) -> str:
@@ -102,32 +59,85 @@ def excerpt(text: str, limit: int = _LINE) -> str:
     return line if len(line) <= limit else line[: limit - 3] + "..."
 
 
-def _wrapped(line: str, margin: int) -> list[str]:
-    """A terminal would continue a long line in its first column. A pipe gets the line whole."""
-    if not sys.stdout.isatty():
-        return [line]
-    return textwrap.wrap(line, max(shutil.get_terminal_size().columns - margin, 20)) or [""]
+def lesson_card(lesson: Lesson) -> str:
+    fields = {"lesson": lesson.text, "task": excerpt(lesson.task)}
+    return card(lesson.id, [lesson.state, lesson.model, (lesson.created or "")[:10]], fields)
 
 
-def _diagnosis(rule: Rule, memory: Playbook) -> str:
-    """What the reflector said before its rules. Where a rating has no comment, this is the only evidence."""
-    from reflexion_graph.core.text import label
-
-    source = next((event.lesson for event in memory.history(rule.id) if event.lesson), None)
-    text = next((lesson.text for lesson in memory.lessons() if lesson.id == source), "")
-    return label("rule").split(text, maxsplit=1)[0]
-
-
-def _status(rule: Rule) -> list[str]:
-    return [rule.state, *["pinned"] * rule.pinned, _record(rule)]
-
-
-def _record(item: Lesson | Rule) -> str:
-    was_judged = item.passes or item.failures
-    record = f"{item.passes} passed, {item.failures} failed" if was_judged else "no verdict yet"
-    return record + f", written {item.repeats + 1} times" * bool(item.repeats)
+def rule_card(rule: Rule, **more: str | None) -> str:
+    fields = {
+        "rule": rule.text,
+        "user": rule.user,
+        "tools": ", ".join(rule.tools),
+        "forbid": rule.forbid,
+        "starts": rule.starts and rule.starts.isoformat(),
+        "expires": rule.expires and rule.expires.isoformat(),
+        "waits": rule.reason,
+        "flag": rule.flag,
+        "complaint": excerpt(rule.complaint or "", _PARAGRAPH),
+        "now": rule.replaced_by and f"replaced by {rule.replaced_by}",
+    }
+    return card(rule.id, _status(rule), fields | more)
 
 
-def _source(item: Lesson | Rule, *details: str | None) -> str:
-    author = "a person" if item.origin == "person" else item.model or "the reflector"
-    return ", ".join(filter(None, [author, *details, (item.created or "")[:10]]))
+def review_card(rule: Rule, memory: Playbook) -> str:
+    """With all that a reviewer needs: where the rule came from, and which rules in use it bears on."""
+    older = [old for old in memory.get(*rule.replaces, counts=False) if old.state == "promoted"]
+    rivals = [rival for rival in memory.conflicts(rule.id).get(rule.id, []) if rival.id not in rule.replaces]
+    author = "a person" if rule.origin == "person" else rule.model or "the reflector"
+    source = [author, rule.file, rule.batch and f"batch {rule.batch}", rule.created[:10]]
+    return rule_card(
+        rule,
+        replaces="\n".join(excerpt(old.text, _PARAGRAPH) for old in older),
+        against="\n".join(f"{rival.id}: {excerpt(rival.text, _PARAGRAPH)}" for rival in rivals),
+        task=excerpt(rule.task, _PARAGRAPH),
+        reply=excerpt(rule.reply, _PARAGRAPH),
+        feedback=excerpt(rule.feedback, _PARAGRAPH),
+        source=", ".join(filter(None, source)),
+    )
+
+
+def question_card(question: Rule) -> str:
+    fields = {"question": question.text, "reply": question.reply, "feedback": question.feedback}
+    status = [f"asked {counted(question.repeats + 1, 'time')}"]
+    return card(question.id, status, {name: excerpt(text, _PARAGRAPH) for name, text in fields.items()})
+
+
+def change_card(change: Change) -> str:
+    status = [change.kind, change.by and f"by {change.by}", change.batch and f"batch {change.batch}"]
+    fields = {
+        name: str(value) for name, value in change.fields.items() if name in _SHOWN_IN_HISTORY and value
+    }
+    return card(f"{change.time[:19].replace('T', ' ')} UTC", status, fields)
+
+
+def card(title: str, status: Iterable[str | None], fields: Mapping[str, str | None]) -> str:
+    """A heading and its fields. Every line of a field is indented, so none can pass for another field."""
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    grid = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 1))
+    for name, text in fields.items():
+        if text:
+            grid.add_row(f"  {name}", Text(printable(text)))
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _PIPE_WIDTH
+    console = Console(width=width, color_system=None)
+    with console.capture() as captured:
+        console.print(grid)
+    title, *words = (printable(" ".join(part.split())) for part in (title or " ", *status) if part)
+    heading = "  ".join([click.style(title, bold=True), *words])
+    return "\n".join([heading, *map(str.rstrip, captured.get().splitlines())])
+
+
+def _status(rule: Rule) -> list[str | None]:
+    status: list[str | None] = [rule.state]
+    if rule.pinned:
+        status.append("pinned")
+    if rule.passes or rule.failures:
+        status.append(f"{rule.passes} passed, {rule.failures} failed")
+    if rule.checked or rule.broken:
+        status.append(f"{rule.checked} checked, {rule.broken} broken")
+    if rule.repeats:
+        status.append(f"written {rule.repeats + 1} times")
+    return status
