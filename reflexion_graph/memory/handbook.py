@@ -242,7 +242,7 @@ def _apply(memory: "Playbook", difference: Difference, by: str | None) -> None:
 
 def _set_settings(memory: "Playbook", rule: Rule, wanted: Mapping[str, Any], made: Mapping[str, Any]) -> None:
     present = settings_of(rule)
-    changes = {
+    changes: dict[str, Any] = {
         name: wanted.get(name) for name in {*present, *wanted} if present.get(name) != wanted.get(name)
     }
     if "pinned" in changes:
@@ -257,7 +257,8 @@ def _was_taken_out(memory: "Playbook", rule: Rule) -> bool:
 
 def _earlier_versions(entries: Sequence[Entry], gone: Sequence[Rule]) -> dict[str, Rule]:
     """For the text of each line that was edited, the rule that it was."""
-    words = {each.text: set(re.findall(r"[a-z0-9]+|\w", each.text.lower())) for each in (*entries, *gone)}
+    texts = [entry.text for entry in entries] + [rule.text for rule in gone]
+    words = {text: set(re.findall(r"[a-z0-9]+|\w", text.lower())) for text in texts}
     pairs = []
     for entry in entries:
         for rule in gone:

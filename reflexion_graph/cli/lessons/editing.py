@@ -86,7 +86,7 @@ def edit(
 
     An empty value, as in --expires "", removes a setting.
     """
-    settings = {name: value or None for name, value in options.items() if value is not None}
+    settings: dict[str, Any] = {name: value or None for name, value in options.items() if value is not None}
     if tools:
         settings["tools"] = [name for name in tools if name]
     if text is None and not settings:
