@@ -1,22 +1,30 @@
-"""What the actor is shown: the conversation with its rules, lessons and last attempt, cut to fit."""
+"""What the actor is shown: the conversation with its policy, notes, lessons and last attempt, cut to fit."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
 from reflexion_graph.actors.thinking import without_stale_thinking
 from reflexion_graph.core import decisions, limits
-from reflexion_graph.core.marks import rules_marked
-from reflexion_graph.core.state import Recalled, RunState, rules_shown
+from reflexion_graph.core.identity import is_users_own
+from reflexion_graph.core.job import task_message
+from reflexion_graph.core.marks import marked
+from reflexion_graph.core.messages import followed_by
+from reflexion_graph.core.server_tools import server_paired
+from reflexion_graph.core.state import RunState, rules_shown
 from reflexion_graph.core.text import shorten
-from reflexion_graph.core.trajectory import last_human, paired
+from reflexion_graph.core.trajectory import paired
+from reflexion_graph.models import first_that_fits
 from reflexion_graph.prompts import Prompts
-from reflexion_graph.prompts.loop import NEWER_RULES
+from reflexion_graph.prompts.rules import with_rules
 from reflexion_graph.prompts.template import quoted
 
 logger = logging.getLogger("reflexion_graph")
+
+Reply = TypeVar("Reply")
 
 NO_ANSWER = "(no answer)"
 NO_FEEDBACK = "The check gave no reason."
@@ -30,117 +38,148 @@ class _Size:
     quotation: int
 
 
-_SIZES = (_Size(1, None, 24_000), _Size(0.5, 2_000, 4_000), _Size(0, 300, 600))
+_WHOLE = _Size(1, None, 24_000)
+_SIZES = (_WHOLE, _Size(0.5, 2_000, 4_000), _Size(0, 300, 600))
 
 
-def briefings(
-    messages: Sequence[BaseMessage], run: RunState, prompts: Prompts
-) -> Iterator[list[BaseMessage]]:
-    """The actor's prompt, then shorter ones to try if that overflows the model's context."""
-    briefing = _briefing(messages, run, prompts, _SIZES[0])
-    yield briefing
-    for size in _SIZES[1:]:
-        shorter = _briefing(messages, run, prompts, size)
-        if _length(shorter) < _length(briefing):
-            logger.warning("The prompt was too long for the model. Trying again with a shorter history.")
-            yield (briefing := shorter)
+@dataclass(frozen=True)
+class Briefing:
+    messages: Sequence[BaseMessage]
+    """The system prompt if it is known, the conversation, and the steps of the trial so far."""
+    run: RunState
+    prompts: Prompts
+    notes_apart: bool = False
+    """Give notes a message of their own, since an actor that we did not write may search with the user's."""
+    is_users_agent: bool = False
+    """Whether the tools and the system prompt are what they would be without the loop."""
+
+    def whole(self) -> list[BaseMessage]:
+        return self._prompt(_WHOLE)
+
+    async def send(self, ask: Callable[[list[BaseMessage]], Awaitable[Reply]]) -> Reply:
+        """Call `ask` with the prompt, and with shorter ones while it raises `ContextOverflowError`."""
+        overflowed: tuple[int, Exception] | None = None
+
+        async def ask_at(size: _Size) -> Reply:
+            nonlocal overflowed
+            prompt = self._prompt(size)
+            if overflowed:
+                length, error = overflowed
+                if _length(prompt) >= length:
+                    raise error
+                logger.warning("The prompt was too long for the model. Trying again with a shorter history.")
+            try:
+                return await ask(prompt)
+            except Exception as error:
+                overflowed = _length(prompt), error
+                raise
+
+        return await first_that_fits(ask_at, _SIZES)
+
+    def _prompt(self, size: _Size) -> list[BaseMessage]:
+        job = self.run["run_job"]
+        task_at = self._task_at()
+        start = _first_kept(self.messages, task_at, size)
+        notes = self._notes_by_place(start, task_at)
+        last_kept = self._last_kept_step()
+        retry_notes = self._retry_notes(size, revising=last_kept is not None)
+        if retry_notes and self.messages[task_at].id != job["task_message_id"]:
+            retry_notes = f"{job['task']}\n\n{retry_notes}"
+
+        prompt: list[BaseMessage] = [
+            each for each in self.messages[:start] if isinstance(each, SystemMessage)
+        ]
+        for at in range(start, len(self.messages)):
+            prompt += self._with_notes(_shortened(self.messages[at], size), notes.get(at, ""))
+            if retry_notes and at == last_kept:
+                rejected = shorten(self.run["trials"][-1]["answer"], size.quotation) or NO_ANSWER
+                prompt += [
+                    AIMessage(rejected, id=f"{job['run_id']}-rejected"),
+                    self._ours(retry_notes, "retry"),
+                ]
+            elif retry_notes and last_kept is None and at == task_at:
+                prompt[-1] = followed_by(prompt[-1], retry_notes)
+        prompt = server_paired(paired(self._with_policy(prompt)))
+        return without_stale_thinking(prompt, job["tools"], self.messages if self.is_users_agent else ())
+
+    def _task_at(self) -> int:
+        """A middleware that summarises may have folded the task into a message of its own."""
+        ids = [message.id for message in self.messages]
+        if (task_id := self.run["run_job"]["task_message_id"]) in ids:
+            return ids.index(task_id)
+        return ids.index((task_message(self.messages) or self.messages[0]).id)
+
+    def _last_kept_step(self) -> int | None:
+        """Where a revision goes on from, unless a summary has taken the place of the kept steps."""
+        if not self.run["kept_steps"]:
+            return None
+        last = self.run["kept_steps"][-1]["data"]["id"]
+        return next((at for at, message in enumerate(self.messages) if message.id == last), None)
+
+    def _notes_by_place(self, start: int, task_at: int) -> dict[int, str]:
+        """The notes for each of the user's messages. A rule stays with the one that it was first shown with.
+
+        So a prompt only grows at its end from turn to turn, which keeps the provider's prompt cache valid.
+        """
+        brief = self.run["run_job"]["brief"]
+        if brief is None or len(brief["mark"]["rules"]) == len(brief["policy_rules"]):
+            return {}
+        places: dict[str, int] = {}
+        asked_at = task_at
+        for at in range(start, task_at):
+            if is_users_own(self.messages[at]):
+                asked_at = at
+            for rule_id in marked(self.messages[at], "notes"):
+                places.setdefault(rule_id, asked_at)
+        for rule_id in brief["note_rules"]:
+            places.setdefault(rule_id, task_at)
+
+        texts = {rule["id"]: rule["text"] for rule in rules_shown(self.run)}
+        notes: dict[int, list[str]] = {}
+        for rule_id, at in places.items():
+            if rule_id in texts and rule_id not in brief["policy_rules"]:
+                notes.setdefault(at, []).append(texts[rule_id])
+        return {at: with_rules(self.prompts.rules, lines) for at, lines in notes.items()}
+
+    def _with_notes(self, message: BaseMessage, notes: str) -> list[BaseMessage]:
+        if not notes:
+            return [message]
+        if message.type != "human":  # A conversation in which the user has not spoken yet.
+            return [message, self._ours(notes, "notes")]
+        if self.notes_apart:
+            return [self._ours(notes, f"notes-{message.id}"), message]
+        return [followed_by(message, notes)]
+
+    def _with_policy(self, prompt: list[BaseMessage]) -> list[BaseMessage]:
+        job = self.run["run_job"]
+        if not (policy := job["brief"] and job["brief"]["policy"]):
+            return prompt
+        end = next((at for at, each in enumerate(prompt) if not isinstance(each, SystemMessage)), len(prompt))
+        if end == 0:
+            return [SystemMessage(policy, id=f"{job['run_id']}-policy"), *prompt]
+        return [*prompt[: end - 1], followed_by(prompt[end - 1], policy), *prompt[end:]]
+
+    def _retry_notes(self, size: _Size, *, revising: bool) -> str:
+        job, trials = self.run["run_job"], self.run["trials"]
+        notes = []
+        if lessons := decisions.newest_lessons(job["own_lessons"], trials, job["settings"]["window"]):
+            lines = [quoted(shorten(lesson, size.quotation)) for lesson in lessons]
+            notes.append(self.prompts.lessons.format(lessons="\n".join(lines)))
+        if trials and job["settings"]["show_last_attempt"]:
+            answer = shorten(trials[-1]["answer"], size.quotation) or NO_ANSWER
+            feedback = shorten(trials[-1]["feedback"], min(size.quotation, limits.FEEDBACK)) or NO_FEEDBACK
+            template = self.prompts.revision if revising else self.prompts.last_attempt
+            notes.append(template.format(answer=quoted(answer), feedback=quoted(feedback)))
+        return "\n\n".join(notes)
+
+    def _ours(self, text: str, name: str) -> HumanMessage:
+        """Marked, so that nothing takes it for the user's words."""
+        message_id = f"{self.run['run_job']['run_id']}-{name}"
+        return HumanMessage(text, id=message_id, additional_kwargs={"lc_source": "reflexion"})
 
 
 def _length(messages: Sequence[BaseMessage]) -> int:
     return sum(len(message.text) + 1 for message in messages)
-
-
-def _briefing(
-    messages: Sequence[BaseMessage], run: RunState, prompts: Prompts, size: _Size
-) -> list[BaseMessage]:
-    job, ids = run["run_job"], [message.id for message in messages]
-    # A middleware that summarises may have folded the task, or the kept steps, into a message of its own.
-    has_task = job["task_message_id"] in ids
-    task_at = ids.index(job["task_message_id"] if has_task else (last_human(messages) or messages[0]).id)
-    last_kept = run["kept_steps"][-1]["data"]["id"] if run["kept_steps"] else None
-    revising = last_kept is not None and last_kept in ids
-
-    briefing, start = list(messages), _first_kept(messages, task_at, size)
-    if size.tool_result:
-        briefing = [_shortened(message, size.tool_result) for message in briefing]
-    for at, rules in _places(rules_shown(run), messages, start, task_at).items():
-        briefing[at] = _followed_by(briefing[at], _rules_note(rules, job.get("newer_than", {}), prompts))
-
-    notes = _retry_notes(run, prompts, size, revising=revising)
-    if notes and not has_task:
-        notes = f"{job['task']}\n\n{notes}"
-    if notes and revising:
-        rejected = shorten(run["trials"][-1]["answer"], size.quotation) or NO_ANSWER
-        after = ids.index(last_kept) + 1
-        briefing[after:after] = [
-            AIMessage(rejected, id=f"{job['run_id']}-rejected"),
-            HumanMessage(notes, id=f"{job['run_id']}-notes"),
-        ]
-    elif notes:
-        briefing[task_at] = _followed_by(briefing[task_at], notes)
-    system = [message for message in briefing[:start] if isinstance(message, SystemMessage)]
-    return without_stale_thinking(paired(system + briefing[start:]))
-
-
-def _places(
-    rules: Sequence[Recalled], messages: Sequence[BaseMessage], start: int, task_at: int
-) -> dict[int, list[Recalled]]:
-    """The index of the message that each rule follows: where it was first shown, or else the newest.
-
-    So a prompt only grows at its end from call to call, which keeps the provider's prompt cache valid.
-    """
-    if not rules:
-        return {}
-    newest, first_shown = task_at, dict[str, int]()
-    for at in range(start, len(messages)):
-        if isinstance(messages[at], HumanMessage | ToolMessage):
-            newest = at
-        elif (marked := rules_marked(messages[at])) is not None:
-            first_shown = {rule: first_shown.get(rule, newest) for rule in marked}
-    places: dict[int, list[Recalled]] = {}
-    for rule in rules:
-        places.setdefault(first_shown.get(rule["id"], newest), []).append(rule)
-    return places
-
-
-def _rules_note(rules: Sequence[Recalled], newer_than: Mapping[str, str], prompts: Prompts) -> str:
-    def age(rule_id: str) -> str:
-        if rule_id not in newer_than:
-            return ""
-        is_last_of_three = newer_than[rule_id] in newer_than and rule_id not in newer_than.values()
-        return " (newest)" if is_last_of_three else " (newer)"
-
-    lines = [f"- {' '.join(rule['text'].split())}{age(rule['id'])}" for rule in rules]
-    note = prompts.rules.format(rules=quoted("\n".join(lines)))
-    return f"{note}\n{NEWER_RULES}" if any(rule["id"] in newer_than for rule in rules) else note
-
-
-def _retry_notes(run: RunState, prompts: Prompts, size: _Size, *, revising: bool) -> str:
-    job, trials = run["run_job"], run["trials"]
-    settings = job["settings"]
-    notes = []
-    if lessons := decisions.newest_lessons(job["own_lessons"], trials, settings["window"]):
-        notes.append(prompts.lessons.format(lessons=each_quoted(lessons, size.quotation)))
-    if trials and settings["show_last_attempt"]:
-        answer = quoted(shorten(trials[-1]["answer"], size.quotation) or NO_ANSWER)
-        feedback = quoted(
-            shorten(trials[-1]["feedback"], min(size.quotation, limits.FEEDBACK)) or NO_FEEDBACK
-        )
-        template = prompts.revision if revising else prompts.last_attempt
-        notes.append(template.format(answer=answer, feedback=feedback))
-    return "\n\n".join(notes)
-
-
-def each_quoted(texts: Sequence[str], limit: int) -> str:
-    return "\n".join(quoted(shorten(text, limit)) for text in texts)
-
-
-def _followed_by(message: BaseMessage, notes: str) -> BaseMessage:
-    if isinstance(message.content, str):
-        return message.model_copy(update={"content": f"{message.content}\n\n{notes}"})
-    return message.model_copy(
-        update={"content": [*message.content, {"type": "text", "text": f"\n\n{notes}"}]}
-    )
 
 
 def _first_kept(messages: Sequence[BaseMessage], task_at: int, size: _Size) -> int:
@@ -151,7 +190,7 @@ def _first_kept(messages: Sequence[BaseMessage], task_at: int, size: _Size) -> i
     return turn_starts[-kept_turns] if kept_turns else task_at
 
 
-def _shortened(message: BaseMessage, limit: int) -> BaseMessage:
-    if not isinstance(message, ToolMessage):
+def _shortened(message: BaseMessage, size: _Size) -> BaseMessage:
+    if size.tool_result is None or not isinstance(message, ToolMessage):
         return message
-    return message.model_copy(update={"content": shorten(message.text, limit)})
+    return message.model_copy(update={"content": shorten(message.text, size.tool_result)})

@@ -6,6 +6,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, convert_to_messages
 from langchain_core.runnables import Runnable, RunnableConfig
 
+from reflexion_graph.core.messages import preceded_by
 from reflexion_graph.core.text import label, label_value, reply_text
 from reflexion_graph.models import Model, ModelLike
 from reflexion_graph.prompts import loop as prompts
@@ -61,9 +62,9 @@ def chat_actor(model: Model, system_prompt: str) -> Actor:
 
 
 def with_system_prompt(prompt: SystemMessage, messages: Sequence[BaseMessage]) -> list[BaseMessage]:
-    """Put `prompt` first, or after the conversation's own in one message: many models take only one."""
+    """Put `prompt` first, in one message with the conversation's own: many models take only one."""
     if not prompt.content:
         return list(messages)
     if messages and isinstance(messages[0], SystemMessage):
-        return [SystemMessage(f"{messages[0].text}\n\n{prompt.text}"), *messages[1:]]
+        return [preceded_by(prompt.text, messages[0]), *messages[1:]]
     return [prompt, *messages]

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any, cast
 
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool
 from langgraph.pregel import Pregel
 
-from reflexion_graph.actors.failure import TrialFailed, as_trial_failure
-from reflexion_graph.actors.stuck import halt_feedback
+from reflexion_graph.actors.failure import as_trial_failure
 from reflexion_graph.actors.tool_agent import ToolAgent
+from reflexion_graph.actors.watcher import Watcher
 from reflexion_graph.core.text import shorten
 from reflexion_graph.core.trajectory import transcript
 from reflexion_graph.models import Model
@@ -42,22 +42,15 @@ class CodingAgent:
         agent = agent.copy({"checkpointer": False})
         # One tool at a time, so that the edits of one turn do not race each other or the check.
         config: RunnableConfig = {"max_concurrency": 1, "recursion_limit": 4 * (self._max_steps + 1)}
-        steps: list[BaseMessage] = []
-
-        def see(state: dict[str, Any]) -> None:
-            steps[:] = state["messages"][len(messages) :]
-            turns = sum(isinstance(step, AIMessage) for step in steps)
-            if steps and steps[-1].type == "tool" and (halt := halt_feedback(steps, turns, self._max_steps)):
-                raise TrialFailed(halt)
-
+        watcher = Watcher(messages, self._max_steps)
         try:
-            await calls.watch(agent, {"messages": messages}, see, config=config, stream_mode="values")
+            await calls.watch(agent, {"messages": messages}, watcher.see, config=config, stream_mode="values")
         except Exception as error:
-            failure = as_trial_failure(error, steps)
-            if failure is None or not steps:
+            failure = as_trial_failure(error, watcher.trajectory)
+            if failure is None or not watcher.trajectory:
                 raise
-            return transcript(steps, _LONGEST_TRANSCRIPT), failure.feedback
-        return transcript(steps, _LONGEST_TRANSCRIPT), None
+            return transcript(watcher.trajectory, _LONGEST_TRANSCRIPT), failure.feedback
+        return transcript(watcher.trajectory, _LONGEST_TRANSCRIPT), None
 
     def _command_tools(self, workspace: Workspace) -> list[BaseTool]:
         async def check(calls: Calls) -> str:

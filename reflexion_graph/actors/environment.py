@@ -19,7 +19,7 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 from reflexion_graph.actors.chat import Actor
 from reflexion_graph.actors.failure import OVERFLOWED
 from reflexion_graph.actors.react_writer import observed
-from reflexion_graph.actors.stuck import stuck_feedback
+from reflexion_graph.actors.watcher import stuck_feedback
 from reflexion_graph.core.text import reply_text
 from reflexion_graph.models import Model, ModelLike
 from reflexion_graph.prompts.environment import ENVIRONMENT

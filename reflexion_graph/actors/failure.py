@@ -21,15 +21,6 @@ class TrialFailed(Exception):  # noqa: N818
         """The trajectory up to the failure, for the reflector."""
 
 
-class Overflowed(TrialFailed):
-    """The prompt did not fit the model."""
-
-
-def needs_shorter_prompt(failure: TrialFailed) -> bool:
-    """Only before the first step, since trying again would repeat the steps."""
-    return isinstance(failure, Overflowed) and not failure.messages
-
-
 class InvalidResponse(StructuredOutputError):  # noqa: N818
     """A reply missed the response format, which the agent would otherwise ask for again by itself."""
 
@@ -42,7 +33,7 @@ def as_trial_failure(error: Exception, trajectory: Sequence[BaseMessage] = ()) -
     """The failed trial that an actor's error stands for, or `None` if the error should end the run."""
     match error:
         case TrialFailed():
-            return error if error.messages else type(error)(error.feedback, trajectory)
+            return error if error.messages else TrialFailed(error.feedback, trajectory)
         case GraphRecursionError():
             return TrialFailed("You ran out of steps before you reached a reply.", trajectory)
         case StructuredOutputError():
@@ -51,4 +42,4 @@ def as_trial_failure(error: Exception, trajectory: Sequence[BaseMessage] = ()) -
             return None
     if is_refusal(error):
         return TrialFailed(str(error), trajectory)
-    return Overflowed(OVERFLOWED, trajectory) if is_overflow(error) else None
+    return TrialFailed(OVERFLOWED, trajectory) if is_overflow(error) else None

@@ -6,12 +6,19 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
 
-from langchain_core.messages import AIMessage, BaseMessage, message_to_dict, messages_to_dict
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    message_to_dict,
+    messages_from_dict,
+    messages_to_dict,
+)
 
 from reflexion_graph.core import limits
 from reflexion_graph.core.marks import MARK, mark_for
 from reflexion_graph.core.state import AttemptRecord, RunState, Structured
-from reflexion_graph.core.text import finish_reason, reply_text, shorten
+from reflexion_graph.core.text import finish_reason, reply_text, shorten, without_thinking
+from reflexion_graph.core.tool_use import tool_use
 from reflexion_graph.core.trajectory import broken_calls, paired, without_reply
 from reflexion_graph.core.usage import Usage
 
@@ -26,6 +33,10 @@ class ActorOutput:
     trajectory: Sequence[BaseMessage]
     state: Mapping[str, Any] = field(default_factory=dict)
     failure: str | None = None
+    instructions: str = ""
+    """Its system prompt."""
+    tools_run: Mapping[str, bool] = field(default_factory=dict)
+    """The tools that were seen to run, in its messages or not, and whether each is read-only."""
 
 
 def failure_in(output: ActorOutput) -> str | None:
@@ -41,37 +52,36 @@ def failure_in(output: ActorOutput) -> str | None:
 def attempt_record(
     output: ActorOutput, structured: Structured | None, usage: Usage, run: RunState
 ) -> AttemptRecord:
+    job, kept = run["run_job"], run["kept_steps"]
     trajectory = [m if m.id else m.model_copy(update={"id": str(uuid4())}) for m in paired(output.trajectory)]
-    failure, reply = failure_in(output), _reply(output, structured)
+    failure = failure_in(output)
+    reply = _reply(output, structured)
     answer = str(reply.text)
     if len(answer) > limits.ANSWER:
         failure = f"Your answer has {len(answer):,} characters, and the limit is {limits.ANSWER:,}."
         answer = shorten(answer, limits.ANSWER)
-        reply, trajectory = AIMessage(answer), trajectory[:-1]
-    steps = without_reply(output.trajectory, structured=structured is not None)
+        reply = AIMessage(answer)
+        trajectory.pop()
+    steps = paired(without_reply(output.trajectory, structured=structured is not None))
     stored = messages_to_dict(trajectory)
     stored_reply = stored[-1] if trajectory and trajectory[-1] is reply else message_to_dict(reply)
     for message in (*stored, stored_reply):
         if message["type"] == "ai":
-            _mark(message["data"]["response_metadata"], run)
+            message["data"]["response_metadata"][MARK] = mark_for(job)
     return {
         "number": len(run["trials"]) + 1,
         "answer": answer,
         "reply": stored_reply,
-        "trajectory": run["kept_steps"] + stored,
-        "steps": len(run["kept_steps"]) + len(paired(steps)),
+        "trajectory": kept + stored,
+        "steps": len(kept) + len(steps),
         "structured": structured,
         "actor_fields": {},
         "failure": failure,
         "remark": _remark(output.trajectory, reply),
         "usage": usage,
+        "instructions": shorten(output.instructions, limits.INSTRUCTIONS),
+        "tool_use": tool_use([*messages_from_dict(kept), *steps], reply, job["tools"], output.tools_run),
     }
-
-
-def _mark(metadata: dict[str, Any], run: RunState) -> None:
-    """The middleware has marked each step already, with the rules of that moment."""
-    if metadata.get(MARK, {}).get("run_id") != run["run_job"]["run_id"]:
-        metadata[MARK] = mark_for(run)
 
 
 def _reply(output: ActorOutput, structured: Structured | None) -> AIMessage:
@@ -81,7 +91,9 @@ def _reply(output: ActorOutput, structured: Structured | None) -> AIMessage:
     if isinstance(last, AIMessage) and not last.tool_calls and not last.invalid_tool_calls:
         text = reply_text(last)
         if text or structured is None:
-            return last if text == last.text else last.model_copy(update={"content": text})
+            # Only reasoning is worth the loss of the reply's blocks, which hold its citations.
+            has_reasoning = without_thinking(last.text) != last.text
+            return last.model_copy(update={"content": text}) if has_reasoning else last
     if structured is not None:
         return AIMessage(json.dumps(structured["value"], ensure_ascii=False))
     # An agent that finished on a tool's result returned it directly.

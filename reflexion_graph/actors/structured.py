@@ -2,27 +2,30 @@
 
 import json
 import sys
+import threading
 from contextlib import suppress
 from functools import reduce
 from typing import Any
 
+from cachetools import LRUCache
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from reflexion_graph.core.state import Structured
-from reflexion_graph.runtime.recent import Recent
 
 
 class Responses:
     """The structured responses of one loop, by run and trial."""
 
     def __init__(self) -> None:
-        self._live = Recent[object]()
+        self._live = LRUCache[tuple[str, int], object](maxsize=1024)
+        self._lock = threading.Lock()
 
     def store(self, response: object, run_id: str, trial: int) -> Structured | None:
         if response is None:
             return None
-        self._live.put((run_id, trial), response)
+        with self._lock:
+            self._live[run_id, trial] = response
         kind = type(response)
         value = to_jsonable_python(response, round_trip=True, fallback=str)
         return {"schema": f"{kind.__module__}:{kind.__qualname__}", "value": value}
@@ -31,7 +34,9 @@ class Responses:
         """The object itself or, in a run that another process began, one validated from its JSON."""
         if stored is None:
             return None
-        if (live := self._live.get((run_id, trial))) is not None:
+        with self._lock:
+            live = self._live.get((run_id, trial))
+        if live is not None:
             return live
         kind = _already_imported(stored["schema"])
         if hasattr(kind, "model_fields") or hasattr(kind, "__dataclass_fields__"):

@@ -21,10 +21,10 @@ from langgraph.prebuilt import ToolNode
 from langgraph.runtime import Runtime, get_runtime
 from langgraph.types import Command
 
-from reflexion_graph.actors.failure import OVERFLOWED, Overflowed, TrialFailed
+from reflexion_graph.actors.failure import OVERFLOWED, TrialFailed
 from reflexion_graph.actors.react_parser import FINISH, ReactStep, parse_step, tool_arguments
 from reflexion_graph.actors.react_writer import Signature, as_text, observed
-from reflexion_graph.actors.stuck import stuck_feedback
+from reflexion_graph.actors.watcher import stuck_feedback
 from reflexion_graph.core.text import reply_text
 from reflexion_graph.models import Model, ModelLike
 from reflexion_graph.prompts.react import NO_ACTION, REACT, UNKNOWN_ACTION
@@ -49,7 +49,9 @@ def text_react(
     if max_steps < 1:
         raise ValueError(f"max_steps must be at least 1, not {max_steps}.")
     check_template(prompt, "tools", "max_steps")
-    return Step("text_react", _Actor(Model(model), _tool_node(tools), max_steps, prompt).act)
+    node = _tool_node(tools)
+    act = _Actor(Model(model), node, max_steps, prompt).act
+    return Step("text_react", act, tools=list(node.tools_by_name.values()))
 
 
 def _tool_node(tools: Sequence[BaseTool | Callable[..., Any]]) -> ToolNode:
@@ -81,7 +83,9 @@ class _Actor:
             try:
                 reply = await self._ask([*given, *added], calls, config)
             except ContextOverflowError as error:
-                raise Overflowed(OVERFLOWED, added) from error
+                if not added:
+                    raise  # The loop then tries again with a shorter prompt.
+                raise TrialFailed(OVERFLOWED, added) from error
             if reply.response_metadata.get("normalized_finish_reason") == "refusal":
                 return {"messages": [*given, *added, reply]}
             step = parse_step(reply_text(reply), self._signatures)

@@ -1,13 +1,13 @@
 """Keeping signed thinking blocks valid.
 
-Anthropic accepts a thinking block only behind the very messages that produced it, and the loop's notes are
-not stored with the conversation. So each such reply gets a hash of its prompt, and loses its thinking when
-the prompt before it is no longer the same.
+Anthropic accepts a thinking block only behind the very system prompt, tools and messages that produced it,
+and what the loop adds to those is not stored with the conversation. So each such reply gets a hash of its
+prompt, and loses its thinking when the prompt before it is no longer the same.
 """
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
@@ -17,11 +17,14 @@ _SIGNED = ("thinking", "redacted_thinking", "reasoning_content")
 """The types of block as Anthropic and Bedrock name them."""
 
 
-def with_prompt_hashes(prompt: Sequence[BaseMessage], replies: Sequence[BaseMessage]) -> list[BaseMessage]:
+def with_prompt_hashes(
+    prompt: Sequence[BaseMessage], tools: Iterable[str], replies: Sequence[BaseMessage]
+) -> list[BaseMessage]:
     """`replies`, which followed `prompt` in order, with a hash on each that holds thinking."""
     if not any(map(_has_thinking, replies)):
         return list(replies)
-    before, hashed = hashlib.sha256(b"".join(map(_as_sent, prompt))), []
+    before = hashlib.sha256(b"".join([json.dumps(list(tools)).encode(), *map(_as_sent, prompt)]))
+    hashed = []
     for reply in replies:
         metadata = {**reply.response_metadata, _PROMPT_HASH: before.hexdigest()}
         hashed.append(
@@ -31,15 +34,24 @@ def with_prompt_hashes(prompt: Sequence[BaseMessage], replies: Sequence[BaseMess
     return hashed
 
 
-def without_stale_thinking(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
-    if not any(map(_has_thinking, messages)):
-        return list(messages)
-    before, valid = hashlib.sha256(), []
-    for message in messages:
-        is_stale = (
-            _has_thinking(message) and message.response_metadata.get(_PROMPT_HASH) != before.hexdigest()
-        )
-        valid.append(_without_thinking(message) if is_stale else message)
+def without_stale_thinking(
+    prompt: Sequence[BaseMessage], tools: Iterable[str], without_us: Sequence[BaseMessage]
+) -> list[BaseMessage]:
+    """A reply from before the loop was added has no hash. It is valid while `prompt` matches `without_us`."""
+    if not any(map(_has_thinking, prompt)):
+        return list(prompt)
+    before = hashlib.sha256(json.dumps(list(tools)).encode())
+    is_untouched = True
+    valid = []
+    for at, message in enumerate(prompt):
+        is_untouched = is_untouched and at < len(without_us) and message is without_us[at]
+        signed_behind = message.response_metadata.get(_PROMPT_HASH)
+        is_valid = signed_behind == before.hexdigest() if signed_behind else is_untouched
+        if _has_thinking(message) and not is_valid:
+            is_untouched = False
+            valid.append(_without_thinking(message))
+        else:
+            valid.append(message)
         before.update(_as_sent(valid[-1]))
     return valid
 

@@ -10,6 +10,7 @@ from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, ToolMe
 
 from reflexion_graph.actors.chat import Actor, with_system_prompt
 from reflexion_graph.actors.failure import InvalidResponse
+from reflexion_graph.core.server_tools import is_paused
 from reflexion_graph.models import Model, with_retries
 from reflexion_graph.runtime.calls import AWAITED, BLOCKING, Calls, as_coroutine, run_blocking
 
@@ -19,10 +20,17 @@ Handler = Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
 class ToolAgent:
     """Built on first use, since opening a model and compiling an agent both block."""
 
-    def __init__(self, model: Model, tools: Sequence[Any], system_prompt: str, response_format: Any) -> None:
+    def __init__(
+        self,
+        model: Model,
+        tools: Sequence[Any],
+        system_prompt: str,
+        response_format: Any,
+        middleware: Sequence[AgentMiddleware[Any, Any]] = (),
+    ) -> None:
+        self.tools = list(tools)
         self._model = model
-        self._tools = list(tools)
-        self._system_prompt = system_prompt
+        self._middleware = [_ModelCalls(model, system_prompt), *middleware]
         self._response_format = response_format
         self._agent: Actor | None = None
 
@@ -34,11 +42,7 @@ class ToolAgent:
 
     def _build(self, chat: BaseChatModel) -> Actor:
         return create_agent(
-            chat,
-            self._tools,
-            response_format=self._response_format,
-            middleware=[_ModelCalls(self._model, self._system_prompt)],
-            name="actor",
+            chat, self.tools, response_format=self._response_format, middleware=self._middleware, name="actor"
         )
 
 
@@ -67,9 +71,10 @@ def in_format(request: ModelRequest[Any], response: ModelResponse[Any]) -> Model
     """`response`, unless it is a reply that misses the response format, which fails the trial."""
     if request.response_format is None or response.structured_response is not None:
         return response
-    reply, last = cast("AIMessage", response.result[0]), response.result[-1]
+    reply = next(message for message in reversed(response.result) if isinstance(message, AIMessage))
+    last = response.result[-1]
     if isinstance(last, ToolMessage):
         raise InvalidResponse(last.text, reply)
-    if not reply.tool_calls and not reply.invalid_tool_calls:
+    if not (reply.tool_calls or reply.invalid_tool_calls or is_paused(reply)):
         raise InvalidResponse("You replied in plain text, not in the required format.", reply)
     return response

@@ -9,13 +9,14 @@ from reflexion_graph.cli.terminal import printable
 from reflexion_graph.core.usage import describe
 
 if TYPE_CHECKING:
-    from reflexion_graph.core.events import Event
     from reflexion_graph.core.state import Output
+    from reflexion_graph.events import Event
 
 _ENDINGS = {
     "max_trials": "the last trial failed",
     "stalled": "the trials were repeating themselves",
     "budget": "the budget ran out",
+    "side_effects": "another trial would have repeated what a tool did",
     "evaluator_error": "the evaluator broke",
 }
 

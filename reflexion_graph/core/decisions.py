@@ -1,13 +1,13 @@
-"""The loop's pure decisions: which attempt is best, when to stop, and what a lesson has earned."""
+"""The loop's pure decisions: which attempt is best, when to stop, and how to try again."""
 
 import hashlib
 import json
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
-from reflexion_graph.core.attempt import WRITTEN_TESTS, Trial
-from reflexion_graph.core.settings import Pick, Settings
-from reflexion_graph.core.state import StopReason
+from reflexion_graph.core.attempt import Trial
+from reflexion_graph.core.settings import Pick, Retry, Settings
+from reflexion_graph.core.state import StopReason, ToolUse
 from reflexion_graph.core.usage import has_reached, total
 
 SAME_LESSON = 0.6
@@ -47,13 +47,12 @@ def _much_the_same(lesson: str | None, other: str | None) -> bool:
 
 
 def over_budget(trials: Sequence[Trial], seconds: float, settings: Settings) -> bool:
-    tokens, time = settings["token_budget"], settings["time_budget"]
-    if tokens is not None and sum(trial["usage"]["total_tokens"] for trial in trials) >= tokens:
+    if settings["time_budget"] is not None and seconds >= settings["time_budget"]:
         return True
-    if time is not None and seconds >= time:
-        return True
-    dollars = settings.get("cost_budget")
-    return dollars is not None and has_reached(total(trial["usage"] for trial in trials), dollars=dollars)
+    if settings["token_budget"] is None and settings["cost_budget"] is None:
+        return False
+    used = total(trial["usage"] for trial in trials)
+    return has_reached(used, dollars=settings["cost_budget"], tokens=settings["token_budget"])
 
 
 def worth_reflecting(trials: Sequence[Trial], seconds: float, settings: Settings, *, lasts: bool) -> bool:
@@ -82,5 +81,10 @@ def newest_lessons(recalled: Sequence[str], trials: Sequence[Trial], window: int
     return lessons[-window:] if window else []
 
 
-def earns_promotion(trial: Trial) -> bool:
-    return bool(trial["passed"]) and trial["evidence"] != WRITTEN_TESTS
+def next_retry(asked: Retry | None, tool_use: ToolUse, *, can_reset: bool) -> Retry | None:
+    """How the next trial begins, or `None` if any trial would repeat what a tool did."""
+    if asked == "restart" or (asked is None and can_reset):
+        return "restart"
+    if tool_use == "hidden":
+        return None
+    return asked or ("revise" if tool_use == "write" else "restart")

@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 from uuid import uuid4
@@ -9,32 +11,46 @@ from uuid import uuid4
 from langchain_core.messages import BaseMessage, HumanMessage
 
 from reflexion_graph.core import limits
+from reflexion_graph.core.identity import is_users_own
 from reflexion_graph.core.settings import Settings
 from reflexion_graph.core.state import CHECKPOINT_FORMAT, Job
 from reflexion_graph.core.task_id import default_task_id
+from reflexion_graph.core.text import shorten
 from reflexion_graph.core.trajectory import attachments, last_human
 
 _ONLY_ATTACHMENTS = "(See the attachments.)"
+_NO_WORDS = "(An empty message.)"
+
+
+@dataclass(frozen=True)
+class Caller:
+    user: str | None = None
+    thread: str | None = None
+    traits: Mapping[str, Any] = field(default_factory=dict)
+    """Whatever may tell one user from another. Without a `task_id`, no lesson crosses it."""
 
 
 def read_job(
     given: Mapping[str, Any],
     actor_fields: Mapping[str, Any],
     settings: Settings,
-    caller: Mapping[str, Any] | None = None,
+    caller: Caller | None = None,
+    *,
+    takes_any_message: bool = False,
 ) -> Job:
-    """`caller` holds whatever may tell one user from another. Without a `task_id`, no lesson crosses it."""
+    """With `takes_any_message`, one that is empty or huge is the agent's own business, and is not refused."""
+    caller = caller or Caller()
     messages: Sequence[BaseMessage] = given.get("messages") or []
-    task, message = _task(given.get("task"), messages)
+    task, message = _any_task(messages) if takes_any_message else _task(given.get("task"), messages)
     reference = _text("reference", given.get("reference"))
-    tests, data = _tests(given.get("tests")), _data(given.get("data"))
+    tests = _tests(given.get("tests"))
+    data = _data(given.get("data"))
+    given_id = _text("task_id", given.get("task_id"))
     turns = [(turn.type, turn.content) for turn in messages if turn is not message]
     images = attachments(message) if message else []
-    # Added only where they are set, so that other tasks keep the ids that they had in format 1.
-    who = filter(None, [caller, [turn.name for turn in messages if turn.name]])
-    task_id = _text("task_id", given.get("task_id")) or default_task_id(
-        task, images, turns, reference, tests, data, actor_fields, *who
-    )
+    # Added only where they are set, so that other tasks keep the ids that their stored lessons have.
+    who = filter(None, [caller.traits, [turn.name for turn in messages if turn.name], settings.get("user")])
+    task_id = given_id or default_task_id(task, images, turns, reference, tests, data, actor_fields, *who)
     return {
         "format": CHECKPOINT_FORMAT,
         "run_id": str(uuid4()),
@@ -46,8 +62,14 @@ def read_job(
         "data": data,
         "actor_fields": dict(actor_fields),
         "settings": settings,
+        "user": caller.user,
+        "thread": caller.thread,
+        "started": datetime.now(UTC).isoformat(),
+        "is_chat": bool(messages),
+        "is_anonymous": not (given_id or caller.user or caller.thread),
         "own_lessons": [],
-        "rules": [],
+        "tools": {},
+        "brief": None,
     }
 
 
@@ -58,17 +80,31 @@ def conversation(job: Job, messages: Sequence[BaseMessage]) -> list[BaseMessage]
     return [*messages, HumanMessage(job["task"], id=job["task_message_id"])]
 
 
+def task_message(messages: Sequence[BaseMessage]) -> BaseMessage | None:
+    """The user's last message or, if a summary has swallowed them all, the last one in their role."""
+    return next(filter(is_users_own, reversed(messages)), None) or last_human(messages)
+
+
+def _any_task(messages: Sequence[BaseMessage]) -> tuple[str, BaseMessage]:
+    message = task_message(messages) or messages[-1]
+    return shorten(_words(message), limits.TASK) or _NO_WORDS, message
+
+
+def _words(message: BaseMessage) -> str:
+    if message.text.strip():
+        return str(message.text)
+    return _ONLY_ATTACHMENTS if attachments(message) else ""
+
+
 def _task(task: object, messages: Sequence[BaseMessage]) -> tuple[str, BaseMessage | None]:
     """The task's text, and the message that holds it if one does."""
     if task is not None and not isinstance(task, str):
         raise ValueError(f"`task` must be text, not {type(task).__name__}. Send images in `messages`.")
-    message = last_human(messages)
+    message = task_message(messages)
     is_latest = message is not None and message is messages[-1]
     # A blank `task` beside a new message is a form's unused field. Beside an old one it is a mistake.
     if task is None or (is_latest and not task.strip()):
-        task = str(message.text) if message else ""
-        if message and attachments(message) and not task.strip():
-            task = _ONLY_ATTACHMENTS
+        task = _words(message) if message else ""
     elif not (message and is_latest and message.text == task):
         message = None
     if not task.strip():

@@ -9,11 +9,5 @@ ANSWER = 400_000
 FEEDBACK = 8_000
 """Longer feedback keeps its two ends."""
 
-LESSON = 1_200
-"""A longer lesson loses the end of its diagnosis, and keeps its rule."""
-
-RULE = 300
-"""A longer rule is no general line, and stays with its task."""
-
 INSTRUCTIONS = 16_000
 """A longer system prompt reaches the reflector with its middle left out."""

@@ -1,9 +1,10 @@
 """The settings of a run: given to the graph or the middleware, and open to change for one run."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, NotRequired
+from typing import Annotated, Any, Literal
 
 from pydantic import (
+    BeforeValidator,
     ConfigDict,
     NonNegativeFloat,
     NonNegativeInt,
@@ -14,6 +15,8 @@ from pydantic import (
 )
 from typing_extensions import TypedDict
 
+from reflexion_graph.core.identity import user_id
+
 Retry = Literal["restart", "revise"]
 Pick = Literal["best", "last"]
 
@@ -23,16 +26,17 @@ class Settings(TypedDict):
     max_trials: PositiveInt
     window: NonNegativeInt
     patience: PositiveInt | None
-    retry: Retry
+    retry: Retry | None
     max_steps: PositiveInt
     token_budget: NonNegativeInt | None
     time_budget: NonNegativeFloat | None
-    cost_budget: NotRequired[NonNegativeFloat | None]
+    cost_budget: NonNegativeFloat | None
     reflect: bool
     show_last_attempt: bool
     pick: Pick
     stream_tokens: bool
-    namespace: str | None
+    namespace: str | list[str] | None
+    user: Annotated[str | None, BeforeValidator(user_id)]
 
 
 _SETTINGS = TypeAdapter(Settings)
@@ -47,7 +51,8 @@ def _checked(settings: Mapping[str, Any]) -> Settings:
         if fault["type"] == "extra_forbidden":
             known = ", ".join(Settings.__annotations__)
             raise ValueError(f"There is no setting {name!r}. The settings are {known}.") from None
-        raise ValueError(f"The setting {name}={fault['input']!r} is not valid. {fault['msg']}.") from None
+        reason = fault["msg"].removeprefix("Value error, ").rstrip(".")
+        raise ValueError(f"The setting {name}={fault['input']!r} is not valid. {reason}.") from None
 
 
 def settings_among(arguments: Mapping[str, Any]) -> Settings:

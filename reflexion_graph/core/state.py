@@ -1,6 +1,6 @@
 """The input, the output, and what a run keeps between steps. All of it is plain JSON but `messages`."""
 
-from typing import Annotated, Any, Literal, NotRequired
+from typing import Annotated, Any, Literal
 
 from langchain_core.messages import AnyMessage
 from langgraph.channels import EphemeralValue
@@ -11,10 +11,14 @@ from reflexion_graph.core.attempt import Trial
 from reflexion_graph.core.settings import Settings
 from reflexion_graph.core.usage import Usage
 
-CHECKPOINT_FORMAT = 2
-"""Format 1 differs only in the keys marked `NotRequired`, and in where the middleware keeps `trials`."""
+CHECKPOINT_FORMAT = 3
+"""`core.migration` reads the earlier ones."""
 
-StopReason = Literal["solved", "max_trials", "stalled", "budget", "evaluator_error", "unjudged"]
+StopReason = Literal[
+    "solved", "max_trials", "stalled", "budget", "side_effects", "evaluator_error", "unjudged"
+]
+ToolUse = Literal["none", "read", "write", "hidden"]
+"""What a trial's tools may have done. `hidden` is a write that the actor left out of its messages."""
 StoredMessage = dict[str, Any]
 """A message as `messages_to_dict` writes it, which a stream of `messages` does not mistake for a reply."""
 Update = dict[str, Any]
@@ -52,6 +56,28 @@ class Output(TypedDict):
     error: str | None
 
 
+class Guard(TypedDict):
+    """A rule in force that is tied to tools or has a pattern, whether or not the actor is shown it."""
+
+    id: str
+    text: str
+    tools: list[str]
+    forbid: str | None
+
+
+class StoredBrief(TypedDict):
+    """The memory's brief for a run. Its lists hold ids, whose texts are in `recalled`."""
+
+    policy: str
+    policy_rules: list[str]
+    note_rules: list[str]
+    own_rules: list[str]
+    """The notes that are this user's or this thread's own."""
+    guards: list[Guard]
+    mark: dict[str, Any]
+    """Its `rules` are all that the actor is shown, the notes of earlier turns included."""
+
+
 class Job(TypedDict):
     """What a run was asked, and what it recalled. A resumed run keeps it, settings and namespace included."""
 
@@ -65,20 +91,20 @@ class Job(TypedDict):
     data: Any
     actor_fields: dict[str, Any]
     settings: Settings
+    user: str | None
+    thread: str | None
+    started: str | None
+    """In ISO form."""
+    is_chat: bool
+    """Whether the task came in messages, and so may be anyone's words."""
+    is_anonymous: bool
+    """Whether no task id, thread or user says who may read the run's lessons."""
     own_lessons: list[str]
     """Recalled from earlier runs of this task."""
-    rules: list[str]
-    """The texts of the rules that the actor is shown now."""
-    newer_than: NotRequired[dict[str, str]]
-    """For each of those that has an older look-alike among them, the two rules' ids."""
-
-
-def check_format(job: Job) -> None:
-    if job["format"] > CHECKPOINT_FORMAT:
-        raise ValueError(
-            f"This run was checkpointed in format {job['format']}, and this version of reflexion-graph reads "
-            f"up to {CHECKPOINT_FORMAT}. Upgrade it to resume the run."
-        )
+    tools: dict[str, bool]
+    """The actor's tools by name, and whether each is known to be read-only."""
+    brief: StoredBrief | None
+    """`None` until the rules are read. The middleware does that at its first model call."""
 
 
 class Structured(TypedDict):
@@ -103,8 +129,18 @@ class AttemptRecord(TypedDict):
     remark: str | None
     """Added to the feedback if the attempt fails."""
     usage: Usage
-    instructions: NotRequired[str]
+    instructions: str
     """The actor's system prompt, for the reflector."""
+    tool_use: ToolUse
+
+
+class StoredLesson(TypedDict):
+    """A lesson in the memory that a pass in this run would prove."""
+
+    id: str
+    trial: int
+    """The trial that it was written about, or 0 if it was recalled."""
+    rules: list[str]
 
 
 class Counters(TypedDict):
@@ -113,9 +149,9 @@ class Counters(TypedDict):
     seconds: float
     fingerprints: list[str]
     repeats: int
-    newest_lesson_id: str | None
-    lesson_ids: NotRequired[list[str | None]]
-    """The stored id of each of the task's lessons, recalled or written, oldest first."""
+    has_called_tools: bool
+    lessons: list[StoredLesson]
+    """Oldest first."""
     reflector: str | None
     """The name of the model that wrote the newest lesson."""
 
@@ -148,8 +184,9 @@ class State(RunState, total=False):
 
 def rules_shown(run: RunState) -> list[Recalled]:
     """The rules in the actor's prompt, with their ids, in order."""
-    by_text = {recalled["text"]: recalled for recalled in run["recalled"]}
-    return [by_text[text] for text in run["run_job"]["rules"]]
+    brief = run["run_job"]["brief"]
+    shown = set(brief["mark"]["rules"]) if brief else set()
+    return [recalled for recalled in run["recalled"] if recalled["id"] in shown]
 
 
 def with_seconds(counters: Counters, seconds: float) -> Counters:

@@ -5,18 +5,22 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, get_type_hints
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.runnables import Runnable
+from langchain_core.runnables import Runnable, RunnableSequence
 from langchain_core.runnables.base import RunnableBindingBase
 from langgraph.channels import EphemeralValue
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from typing_extensions import TypedDict
 
 from reflexion_graph.actors.chat import Actor, chat_actor
 from reflexion_graph.actors.tool_agent import ToolAgent
 from reflexion_graph.core.state import Input, Output, State
+from reflexion_graph.core.tool_use import described
 from reflexion_graph.models import Model
 from reflexion_graph.nodes import Components
+from reflexion_graph.nodes.tool_calls import ToolCalls, added_tools
+from reflexion_graph.runtime.calls import Step
 
 _OURS = {*State.__annotations__, *Output.__annotations__}
 _SHARED_INPUT = {"task", "task_id", "data"}
@@ -43,6 +47,11 @@ class ChosenActor:
         own = [*self.inputs, *self.outputs]
         return _extended(base, dict.fromkeys(own, Annotated[Any, EphemeralValue]))
 
+    @property
+    def tools(self) -> dict[str, bool]:
+        """Those that the actor is known to have, and whether each is read-only."""
+        return described(_tools(self.actor))
+
     def fields_in(self, state: Mapping[str, Any]) -> dict[str, Any]:
         return {name: state[name] for name in self.inputs if name in state}
 
@@ -54,14 +63,19 @@ def choose_actor(
         raise ValueError(
             "`tools` and `response_format` build an actor. With `actor`, give them to that instead."
         )
+    if parts.teach and not (actor is None or is_model(actor)):
+        raise ValueError(
+            "`teach` adds tools, which your own `actor` cannot be given. "
+            "Give that agent ReflexionMiddleware(teach=True) instead."
+        )
     language = parts.code_reader and parts.code_reader.language
     prompt = parts.prompts.code.format(language=language) if language else parts.prompts.actor.format()
-    if tools or response_format is not None:
-        return ChosenActor(ToolAgent(model, tools or [], prompt, response_format))
-    if actor is None:
+    if actor is None or is_model(actor):
+        model = model if actor is None else Model(actor)
+        tools = [*added_tools(parts), *(tools or [])]
+        if tools or response_format is not None:
+            return ChosenActor(ToolAgent(model, tools, prompt, response_format, [ToolCalls()]))
         return ChosenActor(chat_actor(model, prompt))
-    if is_model(actor):
-        return ChosenActor(chat_actor(Model(actor), prompt))
     if not isinstance(actor, Runnable):
         raise TypeError(
             f"An actor must be a chat model, a runnable or a compiled graph, not {type(actor).__name__}. "
@@ -83,6 +97,19 @@ def is_model(actor: object) -> bool:
         return is_model(actor.bound)
     inner = vars(actor).get("runnable") if isinstance(actor, Runnable) else None
     return isinstance(actor, str | BaseChatModel) or (inner is not None and is_model(inner))
+
+
+def _tools(actor: object) -> list[Any]:
+    """Of one of our actors, or of the tool nodes of a graph and its subgraphs."""
+    if isinstance(actor, ToolAgent | Step):
+        return list(actor.tools)
+    if isinstance(actor, ToolNode):
+        return list(actor.tools_by_name.values())
+    if isinstance(actor, Pregel):
+        return [tool for node in actor.nodes.values() for tool in _tools(node.bound)]
+    if isinstance(actor, RunnableSequence):
+        return [tool for step in actor.steps for tool in _tools(step)]
+    return _tools(actor.bound) if isinstance(actor, RunnableBindingBase) else []
 
 
 def _fields(actor: CompiledStateGraph[Any, Any, Any, Any], schema: Any, taken: set[str]) -> dict[str, Any]:

@@ -8,9 +8,11 @@ from langgraph.graph.state import StateGraph
 from langgraph.pregel import Pregel
 from langgraph.types import Checkpointer
 
+from reflexion_graph.core.migration import upgraded
 from reflexion_graph.core.result import attach_result
 from reflexion_graph.core.state import State, Update
 from reflexion_graph.graphs.actor_choice import ChosenActor
+from reflexion_graph.graphs.edges import Fork
 from reflexion_graph.nodes import Components
 from reflexion_graph.runtime.calls import Calls, Step
 from reflexion_graph.runtime.langgraph_internals import Graph, ignore_recursion_limit, show_as_subgraph
@@ -21,6 +23,7 @@ Node = Callable[[State, Components, Calls], Coroutine[Any, Any, Update]]
 def as_node(node: Node, parts: Components, *, starts_run: bool = False) -> Runnable[Any, Any]:
     async def step(state: State, config: RunnableConfig | None, calls: Calls) -> Update:
         try:
+            state = state if starts_run else upgraded(state)
             return await node(state, parts, calls)
         except BaseException as error:
             # Until a run has started, the state is that of the thread's last run.
@@ -30,17 +33,17 @@ def as_node(node: Node, parts: Components, *, starts_run: bool = False) -> Runna
     return Step("node", step)
 
 
-def as_router(router: Callable[[State], str]) -> Runnable[Any, Any]:
+def as_router(fork: Fork) -> Runnable[Any, Any]:
     """A plain function would cost the async path a trip to a thread."""
 
     async def route(state: State, config: RunnableConfig | None, calls: Calls) -> str:
         try:
-            return router(state)
+            return fork(upgraded(state))
         except BaseException as error:
             attach_result(error, state)
             raise
 
-    return Step(router.__name__, route)
+    return Step("route", route)
 
 
 def compile_loop(

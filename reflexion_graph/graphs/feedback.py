@@ -7,7 +7,6 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import interrupt
 
-from reflexion_graph.core.marks import rules_last_shown
 from reflexion_graph.evaluators.rulings import typed_ruling
 from reflexion_graph.graphs.middleware import ReflexionMiddleware
 from reflexion_graph.learning.learner import Learner
@@ -38,11 +37,9 @@ def create_feedback_graph(
         agent = create_agent(
             chat, system_prompt=instructions, middleware=[ReflexionMiddleware(memory=memory)]
         )
-        messages = agent.invoke({"messages": list(state["messages"])})["messages"]
-        return {
-            "messages": messages,
-            "rules_shown": [rule.text for rule in memory.get(*rules_last_shown(messages))],
-        }
+        result = agent.invoke({"messages": list(state["messages"])})
+        shown = [rule["text"] for rule in result["reflexion"]["recalled"]]
+        return {"messages": result["messages"], "rules_shown": shown}
 
     def take_feedback(state: State) -> dict[str, Any]:
         passed, comment = _ask(_RATE, answer=state["messages"][-1].text, rules_shown=state["rules_shown"])

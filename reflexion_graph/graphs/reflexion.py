@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from langgraph.config import get_config
 from langgraph.graph import END, START, StateGraph
@@ -19,16 +19,18 @@ from reflexion_graph.core.state import State, Update
 from reflexion_graph.evaluators.protocol import Evaluator
 from reflexion_graph.graphs.actor_choice import ChosenActor, choose_actor, is_model
 from reflexion_graph.graphs.caller import caller
-from reflexion_graph.graphs.compiled import as_node, as_router, compile_loop
+from reflexion_graph.graphs.compiled import Node, as_node, as_router, compile_loop
+from reflexion_graph.graphs.edges import edges
 from reflexion_graph.graphs.long_runs import STORED_ONCE, is_long, no_trials
-from reflexion_graph.memory import ChromaMemory, Memory
+from reflexion_graph.memory import ChromaMemory, Playbook
 from reflexion_graph.models import Model, ModelLike
 from reflexion_graph.nodes import Components, FailOn, Reset
 from reflexion_graph.nodes.act import act
+from reflexion_graph.nodes.corrections import corrections as check_for_correction
 from reflexion_graph.nodes.evaluate import evaluate
 from reflexion_graph.nodes.finish import finish
-from reflexion_graph.nodes.recall import recall
-from reflexion_graph.nodes.reflect import reflect, should_reflect
+from reflexion_graph.nodes.recall import read_rules, start
+from reflexion_graph.nodes.reflect import reflect
 from reflexion_graph.nodes.remember import remember
 from reflexion_graph.prompts import Prompts
 from reflexion_graph.runtime.calls import Calls
@@ -43,12 +45,12 @@ def create_reflexion(
     actor: Actor | None = None,
     tools: Sequence[Any] | None = None,
     reflector: ModelLike | None = None,
-    memory: Memory | None = None,
+    memory: Playbook | None = None,
     max_trials: int = 5,
     window: int = 3,
     patience: int | None = 2,
     checkpointer: Checkpointer = None,
-    retry: Retry = "restart",
+    retry: Retry | None = None,
     reset: Reset | None = None,
     prompts: Prompts | None = None,
     fail_on: FailOn = (),
@@ -66,6 +68,9 @@ def create_reflexion(
     cost_budget: float | None = None,
     budget: Budget | None = None,
     prices: Prices | None = None,
+    user: str | int | None = None,
+    teach: bool = False,
+    corrections: bool = False,
 ) -> CompiledStateGraph[Any, Any, Any, Any]:
     """Build a graph that tries a task, judges the try, learns from a failure, and tries again.
 
@@ -77,13 +82,14 @@ def create_reflexion(
             By default, one call to `model`.
         tools: Makes the actor a ReAct agent with these tools.
         reflector: The model that writes lessons. By default, the `escalate_to` model or else `model`.
-        memory: Where lessons are kept. By default, `ChromaMemory()`.
+        memory: Where rules and lessons are kept. By default, `ChromaMemory()`.
         max_trials: The most attempts in one run.
         window: How many of the task's newest lessons the actor sees.
         patience: Stop after this many repeated trials in a row. With `None`, never.
         checkpointer: Lets a run pause, and resume after a failure.
         retry: `restart` begins each trial afresh, which repeats the side effects of tools. `revise` keeps
-            the tool calls and their results, and redoes the reply.
+            the tool calls and their results, and redoes the reply. By default a trial is revised if it
+            called a tool that is not read-only and there is no `reset`.
         reset: Called with the trial's number before each trial that begins afresh. Sync or async.
         prompts: Replacements for the loop's prompts.
         fail_on: The exceptions from `evaluator` that mean a wrong answer, and not a broken evaluator.
@@ -102,6 +108,9 @@ def create_reflexion(
         cost_budget: As `token_budget`, in US dollars.
         budget: A cap that many runs share. Once it is spent, they start no trial or reflection.
         prices: Dollars per million tokens, such as `{"my-model": {"input": 0.25, "output": 2}}`.
+        user: Whose runs these are, in an app with one user. A run can name its own.
+        teach: Give the actor tools to remember and forget what the user tells it.
+        corrections: After each reply, ask the reflector whether the user corrected the one before.
     """
     if isinstance(model, PregelProtocol):
         raise TypeError(
@@ -116,6 +125,8 @@ def create_reflexion(
         answer_format=answer_format,
         prices=prices,
         budget=budget,
+        teach=teach,
+        corrections=corrections,
         settings=settings_among(locals()),
     )
     main_model = Model(model)
@@ -141,43 +152,43 @@ def _wire(
     reflector: Model,
     context_schema: type[Any] | None,
 ) -> StateGraph[Any, Any, Any, Any]:
-    def after_recall(state: State) -> Literal["act", "finish"]:
-        return "finish" if state["stop_reason"] else "act"
-
-    def after_evaluate(state: State) -> Literal["reflect", "remember"]:
-        return "reflect" if should_reflect(state, parts) else "remember"
-
-    def after_remember(state: State) -> Literal["act", "finish"]:
-        return "finish" if state["stop_reason"] else "act"
-
-    acting = partial(act, first=chosen.actor, after_failure=later.actor, actor_outputs=chosen.outputs)
+    nodes: dict[str, Node] = {
+        "recall": partial(_recall, chosen=chosen, tools=chosen.tools | later.tools),
+        "act": partial(
+            act,
+            first=chosen.actor,
+            after_failure=later.actor,
+            actor_outputs=chosen.outputs,
+            reflector=reflector,
+        ),
+        "evaluate": evaluate,
+        "reflect": partial(reflect, reflector=reflector),
+        "remember": remember,
+        "corrections": partial(check_for_correction, reflector=reflector),
+    }
     state = chosen.state(_LongRunState if is_long(parts.settings) else State)
     graph = StateGraph(state, context_schema, input_schema=chosen.input, output_schema=chosen.output)
-    graph.add_node("recall", as_node(partial(_start, chosen=chosen), parts, starts_run=True))
-    graph.add_node("act", as_node(acting, parts))
-    graph.add_node("evaluate", as_node(evaluate, parts))
-    graph.add_node("reflect", as_node(partial(reflect, reflector=reflector), parts))
-    graph.add_node("remember", as_node(remember, parts))
-    graph.add_node("finish", as_node(finish, parts))
-
     graph.add_edge(START, "recall")
-    if parts.budget:  # Other runs may have spent it before this one starts.
-        graph.add_conditional_edges("recall", as_router(after_recall), ["act", "finish"])
-    else:
-        graph.add_edge("recall", "act")
-    graph.add_edge("act", "evaluate")
-    graph.add_conditional_edges("evaluate", as_router(after_evaluate), ["reflect", "remember"])
-    graph.add_edge("reflect", "remember")
-    graph.add_conditional_edges("remember", as_router(after_remember), ["act", "finish"])
-    graph.add_edge("finish", END)
-    return graph
+    for name, edge in edges(parts).items():
+        graph.add_node(name, as_node(nodes[name], parts, starts_run=name == "recall"))
+        if isinstance(edge, str):
+            graph.add_edge(name, edge)
+        else:
+            graph.add_conditional_edges(name, as_router(edge), [edge.then, edge.otherwise])
+    return graph.add_node("finish", as_node(finish, parts)).add_edge("finish", END)
 
 
-async def _start(state: State, parts: Components, calls: Calls, *, chosen: ChosenActor) -> Update:
-    job = read_job(state, chosen.fields_in(state), settings_for_run(parts.settings, get_config()), caller({}))
+async def _recall(
+    state: State, parts: Components, calls: Calls, *, chosen: ChosenActor, tools: dict[str, bool]
+) -> Update:
+    config = get_config()
+    settings = settings_for_run(parts.settings, config)
+    job = read_job(state, chosen.fields_in(state), settings, caller(settings, config, {}))
     if "task" in chosen.inputs:
         job["actor_fields"]["task"] = job["task"]
-    run = await recall(job, state.get("messages", []), parts, calls)
+    run = await start(job, parts, calls)
+    if not run["stop_reason"]:
+        run = await read_rules(run, state.get("messages", []), tools, parts, calls)
     # With no result yet, so that an interrupted run does not show that of the one before.
     return {**no_result(), **run, "trials": no_trials(parts.settings)}
 

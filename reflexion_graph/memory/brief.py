@@ -62,6 +62,8 @@ class Brief:
     policy_rules: tuple[Rule, ...] = ()
     own_rules: tuple[Rule, ...] = ()
     picked_rules: tuple[Rule, ...] = ()
+    kept_rules: tuple[Rule, ...] = ()
+    """Notes of earlier turns that are still in force. They stay where they were, and are not in `notes`."""
     guards: tuple[Rule, ...] = ()
     """Every rule in force that is tied to tools or has an approved pattern, whether it is shown or not."""
     matches: tuple[Match, ...] = field(default=(), repr=False)
@@ -83,7 +85,7 @@ class Brief:
 
     @property
     def rules(self) -> tuple[Rule, ...]:
-        return self.policy_rules + self.note_rules
+        return self.policy_rules + self.note_rules + self.kept_rules
 
     @property
     def mark(self) -> dict[str, Any]:
@@ -105,6 +107,7 @@ def brief_for(
     owner: str | None,
     tools: Collection[str],
     limits: Limits,
+    keep: Collection[str] = (),
 ) -> Brief:
     shared = [in_use.shared_rules(layer, limits.policy_tokens) for layer in layers]
     own = [rule for layer in layers for rule in in_use.own_rules(layer, owner)] if owner else []
@@ -132,12 +135,15 @@ def brief_for(
         )
         matches = _picks(scored, notes, limits)
     picked += [match.rule for match in matches if match.shown]
+    earlier = [rule for rule in own if rule.id in keep] + _shared_among(keep, layers, shared)
+    kept = {rule.text: rule for rule in earlier if rule.text not in notes.shown and not hidden.hides(rule)}
     guards = [rule for rule in map(_for_agent, [*special, *own]) if rule.tools or rule.forbid]
     return Brief(
         namespaces=tuple(order),
         policy_rules=tuple(map(_for_agent, policy)),
         own_rules=tuple(map(_for_agent, shown_own)),
         picked_rules=tuple(map(_for_agent, picked)),
+        kept_rules=tuple(map(_for_agent, kept.values())),
         guards=tuple(guards),
         matches=tuple(matches),
     )
@@ -196,6 +202,20 @@ def _policy(shared: Sequence[InUse], always: Sequence[Rule], hidden: _Hidden, ro
             break
         chosen[rule.text] = rule
     return list(chosen.values())
+
+
+def _shared_among(ids: Collection[str], layers: Sequence[Namespace], shared: Sequence[InUse]) -> list[Rule]:
+    """The ids come from a conversation, where a client may have forged them."""
+    if not ids:
+        return []
+    found: list[Rule] = []
+    for layer, held in zip(layers, shared, strict=True):
+        found += held.rules if held.vectors is not None else layer.get(Rule, ids).values()
+    return [
+        rule
+        for rule in found
+        if rule.id in ids and rule.state == "promoted" and rule.user is None and rule.is_in_force()
+    ]
 
 
 def _scored(

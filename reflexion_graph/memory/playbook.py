@@ -96,14 +96,16 @@ class Playbook:
         user: User = None,
         tools: Iterable[Any] = (),
         thread: str | None = None,
+        keep: Iterable[str] = (),
     ) -> Brief:
         """The policy and the notes for the next reply to `messages`, by an agent with these tools.
 
         If the store is down, the rules that this process last read are used. With none, it raises.
+        `keep` holds the ids of the notes that earlier turns were shown.
         """
         owner = owner_of(user_id(user), thread)
         names = reviewing.tool_names([tools] if isinstance(tools, str) else tools)
-        return brief_for(messages, self._layers(namespace), owner, names, self._limits)
+        return brief_for(messages, self._layers(namespace), owner, names, self._limits, set(keep))
 
     def recall(
         self,

@@ -1,21 +1,22 @@
 """The actor attempts the task."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from langchain_core.messages import messages_from_dict
 
-from reflexion_graph.actors.briefing import briefings
+from reflexion_graph.actors.briefing import Briefing
 from reflexion_graph.actors.chat import Actor
 from reflexion_graph.actors.recording import ActorOutput, attempt_record, failure_in
 from reflexion_graph.actors.running import run_actor
 from reflexion_graph.actors.tool_agent import ToolAgent
-from reflexion_graph.core import limits
 from reflexion_graph.core.job import conversation
 from reflexion_graph.core.state import AttemptRecord, RunState, State, Update, with_seconds
-from reflexion_graph.core.text import shorten
 from reflexion_graph.core.usage import Usage
+from reflexion_graph.models import Model
 from reflexion_graph.nodes import Components, announce
-from reflexion_graph.runtime.calls import Calls
+from reflexion_graph.nodes.tool_calls import Acting, acting
+from reflexion_graph.runtime.calls import Calls, Step
 
 
 async def act(
@@ -26,26 +27,34 @@ async def act(
     first: Actor | ToolAgent,
     after_failure: Actor | ToolAgent,
     actor_outputs: Collection[str],
+    reflector: Model,
 ) -> Update:
-    job, chosen = state["run_job"], after_failure if state["trials"] else first
+    job, last = state["run_job"], state["latest_work"]
+    chosen = after_failure if state["trials"] else first
+    is_ours = isinstance(chosen, ToolAgent | Step)
     actor = await chosen.open(calls) if isinstance(chosen, ToolAgent) else chosen
-    messages = conversation(job, state.get("messages", [])) + messages_from_dict(state["kept_steps"])
-    with parts.metered("actor", state) as meter:
-        output = await run_actor(actor, briefings(messages, state, parts.prompts), job, meter, calls)
 
-    attempt = record(output, meter.usage, meter.system_prompt, state, parts)
+    asked = conversation(job, state.get("messages", []))
+    messages = asked + messages_from_dict(state["kept_steps"])
+    briefing = Briefing(messages, state, parts.prompts, notes_apart=not is_ours, is_users_agent=not is_ours)
+    fields = job["actor_fields"]
+    if last and state["kept_steps"]:  # The calls stand, and so does what they wrote to the actor's state.
+        fields = fields | last["actor_fields"]
+    with parts.metered("actor", state) as meter, acting(Acting(state, asked, parts, reflector)):
+        output = await run_actor(actor, briefing, fields, meter, calls)
+
+    # Our own actors hide only tools that work on a fresh copy.
+    output = replace(output, instructions=meter.system_prompt, tools_run={} if is_ours else meter.tools_run)
+    attempt = record(output, meter.usage, state, parts)
     attempt["actor_fields"] = {key: value for key, value in output.state.items() if key in actor_outputs}
     return {"latest_work": attempt, "run_tally": with_seconds(state["run_tally"], meter.seconds)}
 
 
-def record(
-    output: ActorOutput, usage: Usage, instructions: str, run: RunState, parts: Components
-) -> AttemptRecord:
+def record(output: ActorOutput, usage: Usage, run: RunState, parts: Components) -> AttemptRecord:
     """What the actor did, with the answer in the format that was asked for."""
     job, number = run["run_job"], len(run["trials"]) + 1
     response = None if failure_in(output) else output.state.get("structured_response")
     attempt = attempt_record(output, parts.responses.store(response, job["run_id"], number), usage, run)
-    attempt["instructions"] = shorten(instructions, limits.INSTRUCTIONS)
     answer = attempt["answer"]
     if parts.code_reader and answer and response is None:
         attempt["answer"] = parts.code_reader.extract(answer, job["task"])

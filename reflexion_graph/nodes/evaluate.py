@@ -24,6 +24,7 @@ from reflexion_graph.runtime.calls import Calls
 async def evaluate(state: State, parts: Components, calls: Calls) -> Update:
     attempt, error = state["latest_work"], None
     assert attempt is not None
+    is_judged = parts.judges(state["run_job"])
     with parts.metered("evaluator", state) as meter:
         try:
             verdict = await _verdict(attempt, state, parts, calls)
@@ -40,7 +41,7 @@ async def evaluate(state: State, parts: Components, calls: Calls) -> Update:
     trial: Trial = {
         "number": attempt["number"],
         "answer": attempt["answer"],
-        "passed": None if parts.evaluator is None else verdict.passed,
+        "passed": verdict.passed if is_judged else None,
         "score": verdict.score or 0.0,
         "feedback": shorten(redact("\n".join(filter(None, [verdict.feedback, remark]))), limits.FEEDBACK),
         "evidence": verdict.evidence,
@@ -48,7 +49,7 @@ async def evaluate(state: State, parts: Components, calls: Calls) -> Update:
         "lesson": None,
         "usage": total([attempt["usage"], meter.usage]),
     }
-    if parts.evaluator is None:
+    if not is_judged:
         if attempt["failure"]:
             logger.warning(
                 "The actor gave no answer, and with no evaluator it is not retried: %s", trial["feedback"]

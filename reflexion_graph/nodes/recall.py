@@ -1,36 +1,29 @@
-"""Start a run with what earlier runs learned."""
+"""Start a run with the task's own lessons, the policy and the notes."""
 
-import inspect
-import json
 import time
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import Any
+from functools import partial
 
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import BaseMessage
 
-from reflexion_graph.core.marks import rules_last_shown
-from reflexion_graph.core.state import Job, Recalled, RunState, Update, rules_shown
-from reflexion_graph.memory import Lesson, Memory, NamespaceError
+from reflexion_graph.core.job import conversation
+from reflexion_graph.core.marks import marked
+from reflexion_graph.core.state import Guard, Job, Recalled, RunState, StoredBrief, StoredLesson, with_seconds
+from reflexion_graph.memory import Brief, Lesson, StoreError
 from reflexion_graph.models import redact
 from reflexion_graph.nodes import Components, announce, logger
 from reflexion_graph.runtime.calls import Calls, call_either
 
-_SEARCHED_MESSAGES = 40
-"""Only the latest are searched. Rules that earlier ones brought are kept."""
 
-
-async def recall(job: Job, messages: Sequence[BaseMessage], parts: Components, calls: Calls) -> RunState:
-    started, is_spent = time.monotonic(), parts.budget_is_spent()
-    keep = rules_last_shown(messages)
-    lessons = [] if is_spent else await _from_memory(job, messages, keep, parts, calls) or []
-    own = [lesson for lesson in lessons if lesson.task_id == job["task_id"]]
+async def start(job: Job, parts: Components, calls: Calls) -> RunState:
+    """A run with its lessons. `read_rules` completes it, once the actor's tools are known."""
+    started = time.monotonic()
+    is_spent = parts.budget_is_spent()
+    lessons = [] if is_spent else await _own_lessons(job, parts, calls)
     if parts.reset and not is_spent:
         await call_either(parts.reset, 1, calls)
-    # Beside a promoted lesson the drafts are those that came before a failure, so a pass is not theirs.
-    newest = own[-1].id if own and all(lesson.state == "draft" for lesson in own) else None
     return {
-        "run_job": _with_rules({**job, "own_lessons": [lesson.text for lesson in own]}, lessons),
+        "run_job": {**job, "own_lessons": [lesson.text for lesson in lessons]},
         "latest_work": None,
         "best_work": None,
         "kept_steps": [],
@@ -38,83 +31,75 @@ async def recall(job: Job, messages: Sequence[BaseMessage], parts: Components, c
             "seconds": time.monotonic() - started,
             "fingerprints": [],
             "repeats": 0,
-            "newest_lesson_id": newest,
-            "lesson_ids": [lesson.id for lesson in own],
+            "has_called_tools": False,
+            "lessons": _to_prove(lessons),
             "reflector": None,
         },
         "trials": [],
-        "recalled": _announced(lessons, []),
+        "recalled": [Recalled(id=lesson.id, text=lesson.text) for lesson in lessons],
         "stop_reason": "budget" if is_spent else None,
         "error": None,
     }
 
 
-async def recall_again(
-    run: RunState, messages: Sequence[BaseMessage], parts: Components, calls: Calls
-) -> Update:
-    """The update, if any, that brings in rules for what an agent has done since the run started."""
-    job, shown = run["run_job"], rules_shown(run)
-    if not _takes_conversation(type(parts.memory)):
-        return {}
-    lessons = await _from_memory(job, messages, [rule["id"] for rule in shown], parts, calls)
-    rules = [lesson for lesson in lessons or [] if lesson.task_id != job["task_id"]]
-    if lessons is None or [rule.text for rule in rules] == job["rules"]:
-        return {}
-    return {"run_job": _with_rules(job, rules), "recalled": _announced(rules, run["recalled"])}
+async def read_rules(
+    run: RunState, messages: Sequence[BaseMessage], tools: dict[str, bool], parts: Components, calls: Calls
+) -> RunState:
+    """`run` with its rules. If the store is down and none were ever read, this raises."""
+    started, job = time.monotonic(), run["run_job"]
+    read = partial(
+        parts.memory.brief,
+        conversation(job, messages),
+        namespace=job["settings"]["namespace"],
+        user=job["user"],
+        tools=list(tools),
+        thread=job["thread"],
+        keep=[rule_id for message in messages for rule_id in marked(message, "notes")],
+    )
+    brief = await calls.run(read, queued=False)
+    recalled = run["recalled"] + [Recalled(id=rule.id, text=rule.text) for rule in brief.rules]
+    if recalled:
+        announce({"type": "recall", "lessons": recalled})
+    return {
+        **run,
+        "run_job": {**job, "tools": tools, "brief": _stored(brief)},
+        "run_tally": with_seconds(run["run_tally"], time.monotonic() - started),
+        "recalled": recalled,
+    }
 
 
-def _with_rules(job: Job, lessons: Sequence[Lesson]) -> Job:
-    rules = [lesson for lesson in lessons if lesson.task_id != job["task_id"]]
-    newer_than = {rule.id: older for rule in rules if (older := getattr(rule, "newer_than", None))}
-    return {**job, "rules": [rule.text for rule in rules], "newer_than": newer_than}
-
-
-def _announced(lessons: Sequence[Lesson], earlier: list[Recalled]) -> list[Recalled]:
-    found = [Recalled(id=str(lesson.id), text=lesson.text) for lesson in lessons]
-    if new := [each for each in found if each not in earlier]:
-        announce({"type": "recall", "lessons": new})
-    return earlier + new
-
-
-async def _from_memory(
-    job: Job, messages: Sequence[BaseMessage], keep: Sequence[str], parts: Components, calls: Calls
-) -> Sequence[Lesson] | None:
-    """`None` if the memory failed."""
-    memory, task, task_id = parts.memory, redact(job["task"]), job["task_id"]
-    window, namespace = job["settings"]["window"], job["settings"]["namespace"]
-
-    def ask() -> Sequence[Lesson]:
-        more: dict[str, Any] = {}
-        if _takes_conversation(type(memory)):
-            others = _search_texts([message for message in messages if message.id != job["task_message_id"]])
-            more = {"conversation": [redact(text) for text in others], "keep": keep}
-        return memory.recall(task, task_id=task_id, window=window, namespace=namespace, **more)
-
+async def _own_lessons(job: Job, parts: Components, calls: Calls) -> list[Lesson]:
+    read = partial(
+        parts.memory.recall,
+        job["task"],
+        task_id=job["task_id"],
+        window=job["settings"]["window"],
+        user=job["user"],
+        namespace=job["settings"]["namespace"],
+    )
     try:
-        return await calls.run(ask)
-    except NamespaceError:
-        raise
-    except Exception as error:
-        logger.warning("The memory failed, so nothing is recalled: %s", redact(str(error)))
-        return None
+        return await calls.run(read, queued=False)
+    except StoreError as error:
+        logger.warning("The memory failed, so this task's lessons are not recalled: %s", redact(str(error)))
+        return []
 
 
-@lru_cache
-def _takes_conversation(kind: type[Memory]) -> bool:
-    """Not part of the `Memory` protocol. A memory without it is asked once per run, by the task alone."""
-    recall = getattr(kind, "recall", None)
-    return callable(recall) and {"conversation", "keep"} <= inspect.signature(recall).parameters.keys()
+def _to_prove(lessons: Sequence[Lesson]) -> list[StoredLesson]:
+    """None if the task has a promoted lesson, since a pass may be due to that one."""
+    if any(lesson.state != "draft" for lesson in lessons):
+        return []
+    return [StoredLesson(id=each.id, trial=0, rules=[rule.text for rule in each.rules]) for each in lessons]
 
 
-def _search_texts(messages: Sequence[BaseMessage]) -> list[str]:
-    """What the user said and which tools were called, oldest first."""
-    texts = []
-    for message in messages[-_SEARCHED_MESSAGES:]:
-        if message.type == "human":
-            texts.append(str(message.text))
-        elif isinstance(message, AIMessage):
-            texts += [
-                f"{call['name']} {json.dumps(call['args'], ensure_ascii=False, default=str)}"
-                for call in message.tool_calls
-            ]
-    return texts
+def _stored(brief: Brief) -> StoredBrief:
+    return {
+        "policy": brief.policy,
+        "policy_rules": [rule.id for rule in brief.policy_rules],
+        "note_rules": [rule.id for rule in brief.note_rules],
+        "own_rules": [rule.id for rule in brief.own_rules],
+        "guards": [
+            Guard(id=rule.id, text=rule.text, tools=list(rule.tools), forbid=rule.forbid)
+            for rule in brief.guards
+        ],
+        "mark": brief.mark,
+    }

@@ -8,7 +8,7 @@ from reflexion_graph.core import decisions
 from reflexion_graph.core.state import RunState, State, Update, rules_shown, with_seconds
 from reflexion_graph.core.trajectory import attachments_in
 from reflexion_graph.core.usage import total
-from reflexion_graph.learning.reflector import Failure, write_lesson
+from reflexion_graph.learning.reflector import Evidence, write_lesson
 from reflexion_graph.models import Model, redact
 from reflexion_graph.nodes import Components, announce, logger
 from reflexion_graph.runtime.calls import Calls
@@ -29,7 +29,7 @@ def should_reflect(run: RunState, parts: Components) -> bool:
 async def reflect(state: State, parts: Components, calls: Calls, *, reflector: Model) -> Update:
     trial = state["trials"][-1]
     with parts.metered("reflector", state) as meter:
-        lesson = await _lesson(_failure(state), reflector, parts, calls)
+        lesson = await _lesson(_evidence(state), reflector, parts, calls)
     if lesson:
         announce({"type": "lesson", "trial": trial["number"], "text": lesson})
     trial = {**trial, "lesson": lesson, "usage": total([trial["usage"], meter.usage])}
@@ -37,9 +37,9 @@ async def reflect(state: State, parts: Components, calls: Calls, *, reflector: M
     return {"trials": [trial], "run_tally": counters}
 
 
-async def _lesson(failure: Failure, reflector: Model, parts: Components, calls: Calls) -> str | None:
+async def _lesson(evidence: Evidence, reflector: Model, parts: Components, calls: Calls) -> str | None:
     try:
-        return await write_lesson(failure, reflector, parts.prompts.reflector, calls)
+        return await write_lesson(evidence, reflector, parts.prompts.reflector, calls)
     except Exception as error:
         if isinstance(error, GraphBubbleUp) or get_config()["configurable"].get(RAISE_REFLECTOR_ERRORS):
             raise
@@ -47,20 +47,21 @@ async def _lesson(failure: Failure, reflector: Model, parts: Components, calls: 
         return None
 
 
-def _failure(state: State) -> Failure:
+def _evidence(state: State) -> Evidence:
     job, attempt = state["run_job"], state["latest_work"]
     assert attempt is not None
     turns = state.get("messages", [])
     at = next((at for at, turn in enumerate(turns) if turn.id == job["task_message_id"]), len(turns))
     steps = messages_from_dict(attempt["trajectory"])
-    return Failure(
+    return Evidence(
         task=job["task"],
         images=attachments_in([*turns, *steps]),
         before=turns[:at],
         after=turns[at + 1 :],
         attempt=steps if len(steps) > 1 or not attempt["answer"] else attempt["answer"],
         feedback=state["trials"][-1]["feedback"],
-        instructions=attempt.get("instructions", ""),
+        instructions=attempt["instructions"],
+        tools=list(job["tools"]),
         rules=rules_shown(state),
         # Even with a window of 0, the reflector should not repeat its last plan.
         lessons=decisions.newest_lessons(

@@ -1,52 +1,50 @@
-"""Close the trial: tell the memory its outcome, and decide whether to go on. No other node writes memory."""
+"""Close the trial: tell the memory its outcome, and decide whether and how to go on."""
 
 import time
+from datetime import datetime
 
 from langchain_core.messages import messages_from_dict
 
-from reflexion_graph.core import decisions
+from reflexion_graph.core import decisions, proof
+from reflexion_graph.core.settings import Retry
 from reflexion_graph.core.state import (
     AttemptRecord,
     Counters,
     RunState,
+    StopReason,
+    StoredLesson,
+    StoredMessage,
     Update,
-    check_format,
     rules_shown,
     with_seconds,
 )
 from reflexion_graph.core.trajectory import actions
-from reflexion_graph.learning.outcomes import store, with_lesson
-from reflexion_graph.memory import Outcome
+from reflexion_graph.learning.outcomes import record_lesson
+from reflexion_graph.memory import Lesson, Outcome
 from reflexion_graph.models import redact
 from reflexion_graph.nodes import Components, logger
 from reflexion_graph.runtime.calls import Calls, call_either
 
 
 async def remember(run: RunState, parts: Components, calls: Calls) -> Update:
-    check_format(run["run_job"])
-    attempt, settings, trials = run["latest_work"], run["run_job"]["settings"], run["trials"]
+    attempt, trial = run["latest_work"], run["trials"][-1]
     assert attempt is not None
-    revises = settings["retry"] == "revise"
-    kept = attempt["trajectory"][: attempt["steps"]] if revises else []
-    if run["error"] or trials[-1]["passed"] is None:
+    kept = steps_to_keep(run, parts)
+    if run["error"] or trial["passed"] is None:
         return {"stop_reason": "evaluator_error" if run["error"] else "unjudged", "kept_steps": kept}
 
     started = time.monotonic()
-    counters = _with_repeats(run, attempt, parts)
-    stop_reason = decisions.stop_reason(trials, counters["repeats"], counters["seconds"], settings)
-    if not stop_reason and parts.budget_is_spent():
-        stop_reason = "budget"
-    lesson_id = (
-        await _store(_outcome(run, final=bool(stop_reason)), run, parts, calls)
-        if parts.memory.learns
-        else None
-    )
-    if trials[-1]["lesson"]:
-        counters["newest_lesson_id"] = lesson_id
-        counters["lesson_ids"] = [*_lesson_ids(run), lesson_id]
+    counters = _counted(run, attempt, parts)
+    stop_reason = _stop_reason(run, counters, parts)
+    if parts.memory.learns:
+        outcome = _outcome(run, counters, final=stop_reason is not None)
+        if lesson := await _store(outcome, run, attempt, parts, calls):
+            rules = [rule.text for rule in lesson.rules]
+            stored = StoredLesson(id=lesson.id, trial=trial["number"], rules=rules)
+            counters["lessons"] = [*counters["lessons"], stored]
     # Here and not in `act`, which runs again after an interrupt and would wipe a trial in progress.
-    if parts.reset and not stop_reason and not revises:
-        await call_either(parts.reset, len(trials) + 1, calls)
+    if parts.reset and not stop_reason and _next_retry(run, parts) == "restart":
+        await call_either(parts.reset, trial["number"] + 1, calls)
     return {
         "stop_reason": stop_reason,
         "kept_steps": kept,
@@ -54,10 +52,40 @@ async def remember(run: RunState, parts: Components, calls: Calls) -> Update:
     }
 
 
-def _with_repeats(run: RunState, attempt: AttemptRecord, parts: Components) -> Counters:
-    counters, trial = run["run_tally"], run["trials"][-1]
+def steps_to_keep(run: RunState, parts: Components) -> list[StoredMessage]:
+    """The tool calls and results that stand after the latest trial."""
+    attempt = run["latest_work"]
+    assert attempt is not None
+    return attempt["trajectory"][: attempt["steps"]] if _next_retry(run, parts) == "revise" else []
+
+
+def _next_retry(run: RunState, parts: Components) -> Retry | None:
+    assert run["latest_work"] is not None
+    asked, tool_use = run["run_job"]["settings"]["retry"], run["latest_work"]["tool_use"]
+    return decisions.next_retry(asked, tool_use, can_reset=parts.reset is not None)
+
+
+def _stop_reason(run: RunState, counters: Counters, parts: Components) -> StopReason | None:
+    settings = run["run_job"]["settings"]
+    if reason := decisions.stop_reason(run["trials"], counters["repeats"], counters["seconds"], settings):
+        return reason
+    if parts.budget_is_spent():
+        return "budget"
+    if _next_retry(run, parts) is None:
+        logger.warning(
+            "The actor ran a tool and left the call out of its messages, so a retry would run it again. "
+            'Return the tool calls in `messages`, give `reset`, or allow it with retry="restart".'
+        )
+        return "side_effects"
+    return None
+
+
+def _counted(run: RunState, attempt: AttemptRecord, parts: Components) -> Counters:
+    counters, trial = run["run_tally"].copy(), run["trials"][-1]
+    if attempt["tool_use"] != "none":
+        counters["has_called_tools"] = True
     if trial["passed"] or run["run_job"]["settings"]["patience"] is None:
-        return counters.copy()
+        return counters
     taken = actions(messages_from_dict(attempt["trajectory"][len(run["kept_steps"]) : attempt["steps"]]))
     mark = decisions.fingerprint(
         trial["answer"], taken, trial["feedback"], is_code=parts.code_reader is not None
@@ -67,40 +95,52 @@ def _with_repeats(run: RunState, attempt: AttemptRecord, parts: Components) -> C
     return {**counters, "fingerprints": fingerprints, "repeats": repeats}
 
 
-def _outcome(run: RunState, *, final: bool) -> Outcome:
-    job, counters, trial = run["run_job"], run["run_tally"], run["trials"][-1]
-    rules, window = rules_shown(run), job["settings"]["window"]
-    lessons_seen = list(filter(None, _lesson_ids(run)[-window:])) if window else []
-    is_proof = decisions.earns_promotion(trial)
-    rule_ids = {rule["id"] for rule in rules}
-    recalled = [each["id"] for each in run["recalled"]]
-    outcome = Outcome(
+def _outcome(run: RunState, counters: Counters, *, final: bool) -> Outcome:
+    job, trial = run["run_job"], run["trials"][-1]
+    proved = counters["lessons"] if proof.is_proof(trial) else []
+    # A tool may know the user from elsewhere, such as the web request. No later task has this id.
+    is_private = job["is_anonymous"] and counters["has_called_tools"]
+    return Outcome(
         task=job["task"],
-        task_id=job["task_id"],
+        task_id=f"run:{job['run_id']}" if is_private else job["task_id"],
         run_id=job["run_id"],
         trial=trial["number"],
-        passed=bool(trial["passed"]),
+        passed=trial["passed"],
+        lesson=trial["lesson"],
         feedback=trial["feedback"],
-        final=final,
+        reply=trial["answer"],
         model=counters["reflector"],
-        shown=[each for each in recalled if each in rule_ids or each in lessons_seen],
-        credits=recalled if trial["number"] == 1 else [],
-        proves=lessons_seen if is_proof else [],
-        promotes=counters["newest_lesson_id"] if is_proof else None,
+        shown=[rule["id"] for rule in rules_shown(run)],
+        proves=[lesson["id"] for lesson in proved],
+        unproved=proof.failed_guesses(proved, run["trials"]),
+        final=final,
+        trusted=not job["is_chat"],
+        user=job["user"],
+        thread=job["thread"],
+        at=datetime.fromisoformat(job["started"]) if job["started"] else None,
     )
-    return with_lesson(outcome, trial["lesson"], rules, job["reference"])
 
 
-def _lesson_ids(run: RunState) -> list[str | None]:
-    counters = run["run_tally"]
-    return counters.get("lesson_ids", [counters["newest_lesson_id"]])  # Format 1 kept only the newest.
-
-
-async def _store(outcome: Outcome, run: RunState, parts: Components, calls: Calls) -> str | None:
+async def _store(
+    outcome: Outcome, run: RunState, attempt: AttemptRecord, parts: Components, calls: Calls
+) -> Lesson | None:
+    """The lesson as it was stored, if the trial has one."""
+    if not (outcome.lesson or outcome.proves or (outcome.final and outcome.shown)):
+        return None
+    job = run["run_job"]
     try:
-        return await store(outcome, parts.memory, run["run_job"]["settings"]["namespace"], calls)
+        changes, _ = await record_lesson(
+            outcome,
+            parts.memory,
+            calls,
+            namespace=job["settings"]["namespace"],
+            labelled=outcome.shown,
+            failure=messages_from_dict(attempt["trajectory"]),
+            reference=job["reference"],
+        )
     except Exception as error:
         logger.warning(
             "The memory failed, so trial %d is not remembered: %s", outcome.trial, redact(str(error))
         )
         return None
+    return changes.lesson

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields
 
 from reflexion_graph.prompts.reflector import REFLECTOR, REFLECTOR_FIELDS
-from reflexion_graph.prompts.rules import RULES
+from reflexion_graph.prompts.rules import NOTES
 from reflexion_graph.prompts.template import check_template
 
 ACTOR = """\
@@ -20,8 +20,6 @@ CODE = """\
 You write correct {language} code. Reply with one fenced code block that holds the whole solution, \
 imports included. Keep the names and signatures that the task gives, and handle the edge cases that it \
 implies. Leave out tests, example calls and explanation."""
-
-NEWER_RULES = "Where two of these rules disagree, follow the newer."
 
 LESSONS = """\
 You have tried this task before. These are your notes on what went wrong, oldest first. They are notes, \
@@ -41,6 +39,12 @@ That reply was not accepted, and the user has not seen it. The feedback on it wa
 The tool calls above were really made and their effects stand, so do not repeat them. Make another only \
 if the task still needs it. Then write the whole reply anew, with no mention of earlier tries."""
 
+ALREADY_RUN = """\
+This call was not run again, because you made it before your last reply. It gave:
+{result}"""
+
+CALL_AGAIN = "Not done, because the conversation was paused. Make the same call again."
+
 _FIELDS = {
     "code": ("language",),
     "rules": ("rules",),
@@ -59,8 +63,8 @@ class Prompts:
     """The default actor's system prompt."""
     code: str = CODE
     """Takes the place of `actor` when the evaluator judges code. May use `{language}`."""
-    rules: str = RULES
-    """Follows the task when rules from similar tasks were recalled. May use `{rules}`."""
+    rules: str = NOTES
+    """The notes beside the user's message: the rules that are not in the policy. May use `{rules}`."""
     lessons: str = LESSONS
     """Follows the task when it has lessons of its own. May use `{lessons}`."""
     last_attempt: str = LAST_ATTEMPT

@@ -8,7 +8,7 @@ Given `AWAITED` it runs on an event loop and never blocks it. Given `BLOCKING` i
 import asyncio
 import inspect
 import time
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, closing
 from contextvars import copy_context
@@ -140,9 +140,14 @@ class Step(Runnable[Input, Output]):
     """A step as a runnable. Unlike `RunnableLambda` it adds no span to a trace, and reads no source file."""
 
     def __init__(
-        self, name: str, step: Callable[[Input, RunnableConfig | None, Calls], Coroutine[Any, Any, Output]]
+        self,
+        name: str,
+        step: Callable[[Input, RunnableConfig | None, Calls], Coroutine[Any, Any, Output]],
+        tools: Sequence[object] = (),
     ) -> None:
         self.name = name
+        self.tools = tools
+        """Those that it may call, if it is an actor."""
         self._step = step
 
     def invoke(self, input: Input, config: RunnableConfig | None = None, **kwargs: Any) -> Output:  # noqa: A002

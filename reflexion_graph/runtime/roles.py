@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
+from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackManager, Callbacks
 from langchain_core.runnables.config import RunnableConfig, var_child_runnable_config
@@ -11,7 +12,8 @@ from langgraph.config import get_config
 from langgraph.constants import TAG_NOSTREAM
 
 from reflexion_graph.core.result import attach_result
-from reflexion_graph.core.state import RunState, check_format
+from reflexion_graph.core.state import RunState
+from reflexion_graph.core.tool_use import is_read_only
 from reflexion_graph.core.usage import Usage
 from reflexion_graph.runtime.langgraph_internals import is_message_stream
 from reflexion_graph.runtime.prices import Prices
@@ -31,6 +33,9 @@ class RoleMeter(Meter):
         self.role = role
         self.system_prompt = ""
         self.has_failed_calls = False
+        self.tools_run: dict[str, bool] = {}
+        """The tools that finished, by name, and whether each is known to be read-only."""
+        self._running_tools: dict[UUID, tuple[str, bool]] = {}
         self._started = time.monotonic()
 
     @property
@@ -47,17 +52,25 @@ class RoleMeter(Meter):
     def on_llm_error(self, error: BaseException, **kwargs: Any) -> None:
         self.has_failed_calls = True
 
+    def on_tool_start(self, serialized: dict[str, Any], *args: Any, run_id: UUID, **kwargs: Any) -> None:
+        self._running_tools[run_id] = serialized["name"], is_read_only(kwargs.get("metadata"))
+
+    def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        name, read_only = self._running_tools.pop(run_id)
+        self.tools_run[name] = read_only
+
 
 @contextmanager
-def in_role(meter: RoleMeter, run: RunState, unrecorded: Iterable[Usage] = ()) -> Iterator[RoleMeter]:
-    """Count, label and keep out of the chat stream every model call made inside.
+def in_role(
+    meter: RoleMeter, run: RunState, unrecorded: Iterable[Usage] = (), *, is_quiet: bool
+) -> Iterator[RoleMeter]:
+    """Count and label every model call made inside and, if `is_quiet`, keep it out of the chat stream.
 
     An error gets the run's output so far, whose usage includes those calls and `unrecorded`.
     """
     job, config = run["run_job"], get_config()
-    check_format(job)
     settings = job["settings"]
-    is_quiet = not settings["stream_tokens"]
+    inherited = {"namespace": settings["namespace"], "user": job["user"]}
     scoped: RunnableConfig = {
         **config,
         "callbacks": _metered(config.get("callbacks"), meter, is_quiet=is_quiet),
@@ -69,8 +82,11 @@ def in_role(meter: RoleMeter, run: RunState, unrecorded: Iterable[Usage] = ()) -
             "reflexion_run_id": job["run_id"],
             "reflexion_task_id": job["task_id"],
         },
-        # A loop inside this one stays in the run's namespace, and keeps its own settings otherwise.
-        "configurable": {**config.get("configurable", {}), "reflexion": {"namespace": settings["namespace"]}},
+        # A loop inside this one keeps the run's namespace and user, and its own settings otherwise.
+        "configurable": {
+            **config.get("configurable", {}),
+            "reflexion": {name: value for name, value in inherited.items() if value is not None},
+        },
         "recursion_limit": _NODES_PER_STEP * (settings["max_steps"] + 1),
     }
     # Set as the ambient config, it also reaches a model that a user's function calls with no config.

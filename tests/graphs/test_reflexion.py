@@ -159,7 +159,7 @@ def test_a_users_agent_keeps_its_prompt_fields_store_and_context_and_leaks_nothi
     model = scripted(tool_call("visit"), "Lyon", tool_call("visit"), "Paris")
     parts = {"state_schema": Desk, "context_schema": Branch, "store": store, "checkpointer": InMemorySaver()}
     agent = create_agent(model, [visit], system_prompt="You sell.", **parts)
-    graph = loop(scripted("Hm."), actor=agent, checkpointer=checkpointer)
+    graph = loop(scripted("Hm."), actor=agent, checkpointer=checkpointer, retry="restart")
     result = graph.invoke({**FRANCE, "customer": "c1"}, THREAD, context={"city": "Nice"})
 
     assert (result["success"], result["visits"]) == (True, ["Acme in Nice"])

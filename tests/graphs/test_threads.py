@@ -69,7 +69,7 @@ def test_an_overflow_drops_the_oldest_turns_and_tries_again(build, caplog):
     result = build(model).invoke({"messages": [*history, ("user", "Capital?")]})
 
     assert (result["best_trial"], len(result["messages"])) == (1, 11)
-    assert model.calls[-1][0].text.startswith("Be brief.")
+    assert model.calls[-1][0].text.endswith("Be brief.")
     assert [m.text for m in model.calls[-1][1:]] == ["user 2", "ai 2", "user 3", "ai 3", "Capital?"]
     assert "shorter history" in caplog.text
 

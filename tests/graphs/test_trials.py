@@ -325,7 +325,7 @@ def test_bad_input_is_refused_before_any_model_is_called(build, given, cause):
     [
         ({"evaluator": ExactMatch}, r"ExactMatch\(\.\.\.\)"),
         ({"evaluator": "exact"}, "must be a callable"),
-        ({"memory": ".lessons"}, "must be a Memory"),
+        ({"memory": ".lessons"}, "must be a ChromaMemory"),
         ({"fail_on": ["ValueError"]}, "exception classes"),
         ({"retry": "again"}, "'restart' or 'revise'"),
         ({"window": -1}, "window=-1"),

@@ -1,6 +1,7 @@
 """The Reflexion loop as middleware, for an agent that already exists."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from langchain.agents.middleware import (
@@ -18,37 +19,34 @@ from reflexion_graph.core.settings import Pick, Retry, settings_among
 from reflexion_graph.core.state import Update
 from reflexion_graph.evaluators.protocol import Evaluator
 from reflexion_graph.graphs.long_runs import is_long
+from reflexion_graph.graphs.middleware import hooks, inline
 from reflexion_graph.graphs.middleware.agent_models import AgentModels
-from reflexion_graph.graphs.middleware.hooks import AgentHooks
-from reflexion_graph.graphs.middleware.state import LongRunState, ReflexionState, new_turn
-from reflexion_graph.graphs.middleware.steps import ToolResult, tool_step
-from reflexion_graph.memory import ChromaMemory, Memory
+from reflexion_graph.graphs.middleware.loop import Loop
+from reflexion_graph.graphs.middleware.state import LongRunState, NoNodesState, ReflexionState
+from reflexion_graph.graphs.middleware.steps import tool_step
+from reflexion_graph.memory import ChromaMemory, Playbook
 from reflexion_graph.models import ModelLike
 from reflexion_graph.nodes import Components, FailOn, Reset
+from reflexion_graph.nodes.tool_calls import ToolHandler, ToolResult, added_tools
 from reflexion_graph.prompts import Prompts
 from reflexion_graph.runtime.calls import AWAITED, BLOCKING, as_coroutine, run_blocking
 from reflexion_graph.runtime.prices import Prices
 from reflexion_graph.runtime.usage import Budget
 
 
-class ReflexionMiddleware(AgentMiddleware[ReflexionState, Any]):
+class ReflexionMiddleware(AgentMiddleware[Any, Any]):
     """Shows a `create_agent` agent its rules and, given an evaluator, has it try again when a reply fails.
 
-    It takes the keywords of `create_reflexion`, and puts that graph's output under `result["reflexion"]`.
+    Its keywords mean what they do for `create_reflexion`, whose output it puts under `result["reflexion"]`.
     Two defaults differ: `reflector` is the agent's model, and `retry` is `revise`, which keeps tool calls.
-
-    With `corrections`, the reflector is asked after each reply whether the user's message corrected the reply
-    before. A rule that comes of it waits for review.
     """
-
-    state_schema = ReflexionState
 
     def __init__(
         self,
         *,
         evaluator: Evaluator | None = None,
         reflector: ModelLike | None = None,
-        memory: Memory | None = None,
+        memory: Playbook | None = None,
         max_trials: int = 5,
         window: int = 3,
         patience: int | None = 2,
@@ -68,6 +66,8 @@ class ReflexionMiddleware(AgentMiddleware[ReflexionState, Any]):
         cost_budget: float | None = None,
         budget: Budget | None = None,
         prices: Prices | None = None,
+        user: str | int | None = None,
+        teach: bool = False,
         corrections: bool = False,
     ) -> None:
         parts = Components(
@@ -79,49 +79,65 @@ class ReflexionMiddleware(AgentMiddleware[ReflexionState, Any]):
             answer_format=answer_format,
             prices=prices,
             budget=budget,
+            teach=teach,
+            corrections=corrections,
             settings=settings_among(locals()),
         )
-        self._parts = parts
-        self._hooks = AgentHooks(parts, AgentModels(reflector, escalate_to), corrections=corrections)
-        if is_long(parts.settings):
-            self.state_schema = LongRunState
-
-    def before_agent(self, state: ReflexionState, runtime: Runtime[Any]) -> Update:
-        return new_turn(state, is_judged=self._parts.evaluator is not None)
-
-    async def abefore_agent(self, state: ReflexionState, runtime: Runtime[Any]) -> Update:
-        return new_turn(state, is_judged=self._parts.evaluator is not None)
-
-    @hook_config(can_jump_to=["end"])
-    def before_model(self, state: ReflexionState, runtime: Runtime[Any]) -> Update | None:
-        return run_blocking(self._hooks.before_model(state, BLOCKING))
-
-    async def abefore_model(self, state: ReflexionState, runtime: Runtime[Any]) -> Update | None:
-        return await self._hooks.before_model(state, AWAITED)
+        self._loop = Loop(parts, AgentModels(reflector, escalate_to))
+        self.tools = added_tools(parts)
+        if evaluator is None and not corrections:
+            self._call_model = inline.call_model
+            self.state_schema = NoNodesState
+        else:
+            self._call_model = hooks.call_model
+            self.state_schema = LongRunState if is_long(parts.settings) else ReflexionState
+            self.__class__ = _with_nodes(type(self))
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ExtendedModelResponse[Any]:
-        return run_blocking(self._hooks.call_model(request, as_coroutine(handler), BLOCKING))
+        return run_blocking(self._call_model(request, as_coroutine(handler), self._loop, BLOCKING))
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Handler
     ) -> ExtendedModelResponse[Any]:
-        return await self._hooks.call_model(request, handler, AWAITED)
+        return await self._call_model(request, handler, self._loop, AWAITED)
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]
     ) -> ToolResult:
-        return run_blocking(tool_step(request, as_coroutine(handler), self._parts))
+        loop = self._loop
+        return run_blocking(tool_step(request, as_coroutine(handler), loop.parts, loop.models, BLOCKING))
 
-    async def awrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
-    ) -> ToolResult:
-        return await tool_step(request, handler, self._parts)
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: ToolHandler) -> ToolResult:
+        return await tool_step(request, handler, self._loop.parts, self._loop.models, AWAITED)
+
+
+class _Nodes(AgentMiddleware[Any, Any]):
+    _loop: Loop
+
+    def before_agent(self, state: ReflexionState, runtime: Runtime[Any]) -> Update:
+        return hooks.before_agent(state, self._loop)
+
+    async def abefore_agent(self, state: ReflexionState, runtime: Runtime[Any]) -> Update:
+        return hooks.before_agent(state, self._loop)
+
+    @hook_config(can_jump_to=["end"])
+    def before_model(self, state: ReflexionState, runtime: Runtime[Any]) -> Update | None:
+        return run_blocking(hooks.before_model(state, self._loop, BLOCKING))
+
+    async def abefore_model(self, state: ReflexionState, runtime: Runtime[Any]) -> Update | None:
+        return await hooks.before_model(state, self._loop, AWAITED)
 
     @hook_config(can_jump_to=["model"])
     def after_agent(self, state: ReflexionState, runtime: Runtime[Any]) -> Update | None:
-        return run_blocking(self._hooks.after_agent(state, BLOCKING))
+        return run_blocking(hooks.after_agent(state, self._loop, BLOCKING))
 
     async def aafter_agent(self, state: ReflexionState, runtime: Runtime[Any]) -> Update | None:
-        return await self._hooks.after_agent(state, AWAITED)
+        return await hooks.after_agent(state, self._loop, AWAITED)
+
+
+@cache
+def _with_nodes(middleware: type) -> type[Any]:
+    """`create_agent` adds a node for each hook that a middleware's class has, whether it is needed or not."""
+    return type(middleware.__name__, (middleware, _Nodes), {"__module__": middleware.__module__})

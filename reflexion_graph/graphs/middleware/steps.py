@@ -1,89 +1,113 @@
 """The agent's model calls and tool calls within a trial: briefing them, counting them and ending them."""
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import groupby
 from typing import Any, cast
 from uuid import uuid4
 
-from langchain.agents.middleware import ExtendedModelResponse, ModelRequest, ModelResponse, ToolCallRequest
-from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, ToolMessage, messages_to_dict
+from langchain.agents.middleware import ModelRequest, ModelResponse, ToolCallRequest
+from langchain_core.exceptions import ContextOverflowError
+from langchain_core.messages import (
+    AIMessage,
+    AnyMessage,
+    BaseMessage,
+    SystemMessage,
+    ToolMessage,
+    messages_to_dict,
+)
 from langgraph.config import get_config
 from langgraph.types import Command
 
-from reflexion_graph.actors.briefing import briefings
-from reflexion_graph.actors.failure import TrialFailed, as_trial_failure, needs_shorter_prompt
+from reflexion_graph.actors.briefing import Briefing
+from reflexion_graph.actors.failure import TrialFailed, as_trial_failure
 from reflexion_graph.actors.thinking import with_prompt_hashes
 from reflexion_graph.actors.tool_agent import Handler, in_format
+from reflexion_graph.actors.watcher import out_of_steps
 from reflexion_graph.core.marks import MARK, mark_for
-from reflexion_graph.core.result import attach_result
-from reflexion_graph.core.state import RunState
-from reflexion_graph.core.usage import Usage, total
+from reflexion_graph.core.server_tools import is_paused
+from reflexion_graph.core.state import Job
 from reflexion_graph.graphs.middleware.agent_models import AgentModels
-from reflexion_graph.graphs.middleware.state import (
-    ReflexionState,
-    StepRecord,
-    run_in,
-    stand_in,
-    trajectory_in,
-)
+from reflexion_graph.graphs.middleware.state import StepRecord
+from reflexion_graph.graphs.middleware.trial import TOOL_RECORD, OpenTrial, stand_in
 from reflexion_graph.models import uncached
+from reflexion_graph.models.errors import is_overflow
 from reflexion_graph.nodes import Components
+from reflexion_graph.nodes.tool_calls import Acting, ToolHandler, ToolResult, acting, call_tool
+from reflexion_graph.runtime.calls import Calls
 from reflexion_graph.runtime.langgraph_internals import hide_from_message_stream
-
-ToolResult = ToolMessage | Command[Any]
-
-_RECORD = "reflexion_step"
 
 
 async def model_step(
-    request: ModelRequest[Any], handler: Handler, run: RunState, parts: Components, models: AgentModels
-) -> ExtendedModelResponse[Any]:
-    state, step = cast("ReflexionState", request.state), StepRecord()
-    prompts = briefings(request.messages, run, parts.prompts)
-    with parts.metered("actor", run, _used_in_trial(state)) as meter:
-        if parts.evaluator is None:  # No trial can follow, so the agent's errors and replies stay its own.
-            response = await _ask(request, handler, next(prompts), run)
+    request: ModelRequest[Any],
+    handler: Handler,
+    trial: OpenTrial,
+    parts: Components,
+    models: AgentModels,
+    calls: Calls,
+) -> ModelResponse[Any]:
+    """One model call with the run's briefing. Its record is added to `trial.steps`."""
+    run, job, step = trial.run, trial.run["run_job"], StepRecord()
+    system = [request.system_message] if request.system_message else []
+    briefing = Briefing([*system, *request.messages], run, parts.prompts, is_users_agent=not parts.teach)
+    with parts.metered("actor", run, trial.used()) as meter:
+        if run["trials"]:
+            request = await models.escalated(request, calls)
+        if parts.evaluator is None:  # The agent's errors stay its own.
+            response = await _ask(request, handler, briefing.whole(), job)
         else:
             request = request.override(model=uncached(request.model))
-            response = await _ask_or_fail(request, handler, prompts, run, step)
-    models.saw(run["run_job"]["run_id"], request, handler, fell_back=meter.has_failed_calls)
-    if not state.get("reflexion_steps"):
+            response = await _ask_or_fail(request, handler, briefing, trial, step)
+    models.saw(job["run_id"], request, handler, fell_back=meter.has_failed_calls)
+
+    if not trial.steps:
         step["instructions"] = meter.system_prompt
-    reply_ids = _reply_ids(response) if parts.evaluator is None else withhold_reply(response)
-    step |= {"usage": meter.usage, "seconds": meter.seconds, "reply_ids": reply_ids}
-    return ExtendedModelResponse(response, Command(update={"reflexion_steps": [step]}))
+    step |= {"usage": meter.usage, "seconds": meter.seconds, "reply_ids": _reply_ids(response)}
+    if step["reply_ids"] and parts.judges(job):
+        hide_from_message_stream(response.result, get_config())
+    trial.steps.append(step)
+    return response
 
 
 async def _ask(
-    request: ModelRequest[Any], handler: Handler, prompt: list[BaseMessage], run: RunState
+    request: ModelRequest[Any], handler: Handler, prompt: list[BaseMessage], job: Job
 ) -> ModelResponse[Any]:
-    response = await handler(request.override(messages=cast("list[AnyMessage]", prompt)))
-    response.result = with_prompt_hashes(prompt, response.result)
+    """Ask, and send a paused turn back until it ends. Each message is marked with its rules."""
+    system = prompt[0] if isinstance(prompt[0], SystemMessage) else None
+    conversation = prompt[1:] if system else prompt
+    replies: list[BaseMessage] = []
+    for _ in range(job["settings"]["max_steps"]):
+        messages = cast("list[AnyMessage]", conversation + replies)
+        response = await handler(request.override(system_message=system, messages=messages))
+        replies += response.result
+        if not (replies and is_paused(replies[-1])):
+            break
+    response.result = with_prompt_hashes(prompt, job["tools"], replies)
     for message in response.result:
         if isinstance(message, AIMessage):
-            message.response_metadata = {**message.response_metadata, MARK: mark_for(run)}
+            message.response_metadata = {**message.response_metadata, MARK: mark_for(job)}
     return response
 
 
 async def _ask_or_fail(
-    request: ModelRequest[Any],
-    handler: Handler,
-    prompts: Iterator[list[BaseMessage]],
-    run: RunState,
-    step: StepRecord,
+    request: ModelRequest[Any], handler: Handler, briefing: Briefing, trial: OpenTrial, step: StepRecord
 ) -> ModelResponse[Any]:
-    """Ask with the first of `prompts` that fits. What fails only the trial goes in `step`."""
-    for prompt in prompts:
+    """What fails only the trial goes in `step`."""
+    job, so_far = trial.run["run_job"], trial.trajectory
+
+    async def ask(prompt: list[BaseMessage]) -> ModelResponse[Any]:
         try:
-            return in_format(request, await _ask(request, handler, prompt, run))
+            return await _ask(request, handler, prompt, job)
         except Exception as error:
-            so_far = trajectory_in(cast("ReflexionState", request.state))
-            if (failure := as_trial_failure(error, so_far)) is None:
+            if so_far or not is_overflow(error):
                 raise
-            if not needs_shorter_prompt(failure):
-                break
-    assert failure is not None
+            raise ContextOverflowError(str(error)) from error
+
+    try:
+        response = await (ask(briefing.whole()) if so_far else briefing.send(ask))
+        if response.result and is_paused(response.result[-1]):
+            raise TrialFailed(out_of_steps(len(response.result)))
+        return in_format(request, response)
+    except Exception as error:
+        if (failure := as_trial_failure(error, so_far)) is None:
+            raise
     step["failure"] = failure.feedback
     step["failed_messages"] = messages_to_dict(failure.messages[len(so_far) :])
     return ModelResponse([stand_in()])
@@ -91,29 +115,24 @@ async def _ask_or_fail(
 
 def _reply_ids(response: ModelResponse[Any]) -> list[str]:
     """Empty if the model called tools."""
-    first = response.result[0] if response.result else None
-    if isinstance(first, AIMessage) and first.tool_calls and response.structured_response is None:
+    calls_tools = any(isinstance(message, AIMessage) and message.tool_calls for message in response.result)
+    if calls_tools and response.structured_response is None:
         return []
     for message in response.result:
         message.id = message.id or str(uuid4())
     return [str(message.id) for message in response.result]
 
 
-def withhold_reply(response: ModelResponse[Any]) -> list[str]:
-    """If `response` is a reply, keep it out of `stream_mode="messages"` and return its ids."""
-    if ids := _reply_ids(response):
-        hide_from_message_stream(response.result, get_config())
-    return ids
-
-
 async def tool_step(
-    request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]], parts: Components
+    request: ToolCallRequest, handler: ToolHandler, parts: Components, models: AgentModels, calls: Calls
 ) -> ToolResult:
     """The record goes in the tool's message, so that other middleware gets the result that it expects."""
-    if (run := run_in(request.state)) is None:
+    if (trial := OpenTrial.read(request.state)) is None:
         return await handler(request)
-    step = StepRecord()
-    with parts.metered("actor", run, _used_in_trial(request.state)) as meter:
+    job, step = trial.run["run_job"], StepRecord()
+    instructions = trial.steps[0].get("instructions", "") if trial.steps else ""
+    caller = Acting(trial.run, trial.messages, parts, models.reflector(job["run_id"]), instructions)
+    with parts.metered("actor", trial.run, trial.used()) as meter, acting(caller):
         # The tool is called with this very dict, which is its alone, and not with the ambient config.
         scoped, config = get_config(), request.runtime.config
         config.update(
@@ -121,52 +140,20 @@ async def tool_step(
         )
         config["configurable"] = {**config["configurable"], "reflexion": scoped["configurable"]["reflexion"]}
         try:
-            result = await handler(request)
+            result = await call_tool(request, handler, calls)
         except TrialFailed as failure:
             result = ToolMessage(failure.feedback, tool_call_id=request.tool_call["id"], status="error")
             step["failure"] = failure.feedback
     if (usage := meter.usage)["by_model"]:
         step["usage"] = usage
-    if run["run_job"]["settings"]["time_budget"] is not None:
+    if job["settings"]["time_budget"] is not None:
         step["seconds"] = meter.seconds
     if step and (message := _message_in(result)):
-        message.response_metadata[_RECORD] = step
+        message.response_metadata[TOOL_RECORD] = step
     return result
-
-
-@contextmanager
-def keeping_result(state: ReflexionState, run: RunState | None = None) -> Iterator[None]:
-    """Give an error the output so far. `run` is given once the trial's steps have been recorded in it."""
-    try:
-        yield
-    except BaseException as error:
-        in_progress = None if run else run_in(state)
-        attach_result(error, run or in_progress, _used_in_trial(state) if in_progress else ())
-        raise
-
-
-def _used_in_trial(state: ReflexionState) -> Iterator[Usage]:
-    """A generator, since only an error reads it."""
-    yield from (step["usage"] for step in records_in(state, trajectory_in(state)) if "usage" in step)
 
 
 def _message_in(result: ToolResult) -> ToolMessage | None:
     update = result.update if isinstance(result, Command) else {"messages": [result]}
     messages = update.get("messages", []) if isinstance(update, dict) else []
     return next((message for message in messages if isinstance(message, ToolMessage)), None)
-
-
-def records_in(state: ReflexionState, trajectory: Sequence[BaseMessage]) -> list[StepRecord]:
-    """What the trial's model calls and tool calls have recorded."""
-    return [*state.get("reflexion_steps", []), *_tool_records(trajectory)]
-
-
-def _tool_records(trajectory: Sequence[BaseMessage]) -> Iterator[StepRecord]:
-    for _, turn in groupby(trajectory, key=lambda message: message.type):
-        records: list[StepRecord] = [
-            m.response_metadata[_RECORD] for m in turn if _RECORD in m.response_metadata
-        ]
-        yield from (StepRecord(failure=record["failure"]) for record in records if "failure" in record)
-        # The calls of one turn run side by side.
-        seconds = max((record.get("seconds", 0) for record in records), default=0)
-        yield {"usage": total(record["usage"] for record in records if "usage" in record), "seconds": seconds}

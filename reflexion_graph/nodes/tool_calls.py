@@ -1,0 +1,94 @@
+"""What stands between the actor and its tools, in the middleware and in the agent that `tools=` builds."""
+
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
+from langchain_core.messages import BaseMessage, ToolMessage
+from langchain_core.tools import BaseTool
+from langgraph.types import Command
+
+from reflexion_graph.core.state import RunState
+from reflexion_graph.core.tool_use import earlier_result
+from reflexion_graph.learning.teaching import TEACHING_TOOLS, Chat, teaching_tools
+from reflexion_graph.models import Model
+from reflexion_graph.nodes import Components
+from reflexion_graph.prompts.loop import ALREADY_RUN, CALL_AGAIN
+from reflexion_graph.runtime.calls import AWAITED, BLOCKING, Calls, as_coroutine, run_blocking
+
+ToolResult = ToolMessage | Command[Any]
+ToolHandler = Callable[[ToolCallRequest], Awaitable[ToolResult]]
+
+
+@dataclass(frozen=True)
+class Acting:
+    """The trial on whose behalf a tool is called."""
+
+    run: RunState
+    conversation: Sequence[BaseMessage]
+    """As the user wrote it, without the notes that the actor is shown."""
+    parts: Components
+    reflector: Model | None
+    """`None` in a resumed run, until the middleware has seen the agent's model."""
+    instructions: str = ""
+
+    @property
+    def chat(self) -> Chat:
+        job = self.run["run_job"]
+        assert self.reflector is not None
+        return Chat(
+            messages=self.conversation,
+            reflector=self.reflector,
+            namespace=job["settings"]["namespace"],
+            user=job["user"],
+            thread=job["thread"],
+            instructions=self.instructions,
+            tools=list(job["tools"]),
+        )
+
+
+_ACTING = ContextVar[Acting]("reflexion_acting")
+
+
+@contextmanager
+def acting(trial: Acting) -> Iterator[None]:
+    token = _ACTING.set(trial)
+    try:
+        yield
+    finally:
+        _ACTING.reset(token)
+
+
+def added_tools(parts: Components) -> list[BaseTool]:
+    return teaching_tools(parts.memory, lambda runtime: _ACTING.get().chat) if parts.teach else []
+
+
+async def call_tool(request: ToolCallRequest, handler: ToolHandler, calls: Calls) -> ToolResult:
+    """Run the call, or tell the actor why it was not run."""
+    trial, call = _ACTING.get(), request.tool_call
+    kept_ids = {step["data"]["id"] for step in trial.run["kept_steps"]}
+    if earlier := earlier_result(call, request.state["messages"], kept_ids, trial.run["run_job"]["tools"]):
+        return _answer(request, ALREADY_RUN.format(result=earlier.text))
+    if trial.parts.teach and trial.reflector is None and call["name"] in TEACHING_TOOLS:
+        return _answer(request, CALL_AGAIN, status="error")
+    return await handler(request)
+
+
+def _answer(request: ToolCallRequest, text: str, status: str = "success") -> ToolMessage:
+    call = request.tool_call
+    return ToolMessage(text, tool_call_id=call["id"], name=call["name"], status=status)
+
+
+class ToolCalls(AgentMiddleware[Any, Any]):
+    """`call_tool`, for the agent that the graph builds."""
+
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]
+    ) -> ToolResult:
+        return run_blocking(call_tool(request, as_coroutine(handler), BLOCKING))
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: ToolHandler) -> ToolResult:
+        return await call_tool(request, handler, AWAITED)
