@@ -1,79 +1,79 @@
 """Draws the README's picture from the results of conventions_live.py.
 
-python benchmarks/conventions_chart.py OUT/results.json docs/images/learning-curve.svg
+python -m benchmarks.conventions_chart OUT/results.json docs/images/learning-curve.svg
 """
 
 import argparse
 import json
-import math
 from html import escape
 from itertools import accumulate
 from pathlib import Path
 
 # These have enough contrast on white and on near-black, so one picture serves both themes.
 TEXT = "#737d8c"
-COLOURS = {
-    "rules from feedback": "#2f7fe0",
-    "rules from retries": "#1f9a7a",
-    "everything pasted": "#c9751a",
-    "no memory": "#8a8f98",
+LINES = {
+    "ours": ("#2f7fe0", "none"),
+    "pasting": ("#c9751a", "7 4"),
+    "no memory": ("#8a8f98", "2 4"),
 }
-DASHES = {"no memory": "2 4", "everything pasted": "7 4"}
-WIDTH, HEIGHT, TOP = 290, 210, 84
+PANELS = {
+    "Every fact fits in the prompt": {"ours": "ours", "pasting": "pasted", "no memory": "no memory"},
+    "Only a third fit": {
+        "ours": "ours, in a third",
+        "pasting": "newest third pasted",
+        "no memory": "no memory",
+    },
+}
+HEADING = "Queries with every condition that the question needs, and no stray one"
+WIDTH = 270
+HEIGHT = 210
+TOP = 72
+STEP = 6
 
 
 def text(x: float, y: float, words: object, more: str = "") -> str:
     return f'<text x="{x:.1f}" y="{y:.1f}" {more}>{escape(str(words))}</text>'
 
 
-def stroke(name: str) -> str:
-    dashes = DASHES.get(name, "none")
-    return f'fill="none" stroke="{COLOURS[name]}" stroke-width="2.5" stroke-dasharray="{dashes}"'
+def panel(left: int, title: str, series: dict[str, list[int]]) -> list[str]:
+    """`series` holds each line's running count, from 0."""
+    count = max(map(len, series.values())) - 1
 
+    def x(asked: int) -> float:
+        return left + WIDTH * asked / count
 
-def panel(left: int, title: str, series: dict[str, list[int]], step: int, ends: dict[str, str]) -> list[str]:
-    count = max(map(len, series.values()))
-    top = step * max(math.ceil(max(map(max, series.values())) / step), 1)
+    def y(right: int) -> float:
+        return TOP + HEIGHT * (1 - right / count)
 
-    def x(question: int) -> float:
-        return left + WIDTH * (question - 1) / max(count - 1, 1)
-
-    def y(value: int) -> float:
-        return TOP + HEIGHT * (1 - value / top)
-
-    parts = [text(left - 30, TOP - 18, title, 'font-weight="600"')]
-    for value in range(0, top + 1, step):
+    parts = [text(left, TOP - 14, title, 'font-weight="600"')]
+    for value in range(0, count + 1, STEP):
         parts.append(f'<path d="M{left} {y(value):.1f}h{WIDTH}" stroke="{TEXT}" stroke-opacity=".25"/>')
         parts.append(text(left - 8, y(value) + 4, value, 'text-anchor="end"'))
-    for question in (1, *range(10, count + 1, 10)):
-        parts.append(text(x(question), TOP + HEIGHT + 18, question, 'text-anchor="middle"'))
-    parts.append(text(left + WIDTH / 2, TOP + HEIGHT + 38, "Question", 'text-anchor="middle"'))
+        parts.append(text(x(value), TOP + HEIGHT + 18, value, 'text-anchor="middle"'))
+    parts.append(text(left + WIDTH / 2, TOP + HEIGHT + 38, "Questions asked", 'text-anchor="middle"'))
     label_y = 0.0
     for name, values in sorted(series.items(), key=lambda item: -item[1][-1]):
-        points = " ".join(f"{x(number):.1f},{y(value):.1f}" for number, value in enumerate(values, 1))
+        colour, dashes = LINES[name]
+        points = " ".join(f"{x(asked):.1f},{y(right):.1f}" for asked, right in enumerate(values))
+        stroke = f'stroke="{colour}" stroke-width="2.5" stroke-dasharray="{dashes}" stroke-linejoin="round"'
+        parts.append(f'<polyline points="{points}" fill="none" {stroke}/>')
         label_y = max(y(values[-1]) + 4, label_y + 15)  # Labels of lines that end close together stay apart.
-        parts.append(f'<polyline points="{points}" {stroke(name)} stroke-linejoin="round"/>')
-        parts.append(text(left + WIDTH + 8, label_y, ends[name], f'fill="{COLOURS[name]}" font-weight="600"'))
+        label = f"{name}: {values[-1]}"
+        parts.append(text(left + WIDTH + 8, label_y, label, f'fill="{colour}" font-weight="600"'))
     return parts
 
 
 def picture(setups: dict[str, list[dict]]) -> str:
-    passes = {
-        name: list(accumulate(int(r["taught"] and r["passed"]) for r in rs)) for name, rs in setups.items()
+    counts = {
+        name: list(accumulate((each["right"] for each in run), initial=0)) for name, run in setups.items()
     }
-    tokens = {name: [record["prompt_tokens"] for record in records] for name, records in setups.items()}
-    taught = sum(record["taught"] for record in next(iter(setups.values())))
-    scores = {name: f"{values[-1]} of {taught}" for name, values in passes.items()}
-    means = {name: f"mean {sum(values) / len(values):.0f}" for name, values in tokens.items()}
-    parts = [f"<title>Passed at the first try: {', '.join(f'{n} {s}' for n, s in scores.items())}</title>"]
-    for place, name in enumerate(name for name in COLOURS if name in setups):
-        parts.append(f'<path d="M{14 + 208 * place} 22h30" {stroke(name)}/>')
-        parts.append(text(52 + 208 * place, 27, name, f'fill="{COLOURS[name]}" font-weight="600"'))
-    parts += panel(44, "Passed at the first try, when the facts came up before", passes, 5, scores)
-    parts += panel(470, "Prompt tokens of the first try", tokens, 200, means)
+    totals = "; ".join(f"{name} {values[-1]} of {len(values) - 1}" for name, values in counts.items())
+    parts = [f"<title>{HEADING}: {totals}</title>", text(14, 24, HEADING, 'font-size="15" font-weight="600"')]
+    for place, (title, lines) in enumerate(PANELS.items()):
+        parts += panel(40 + 420 * place, title, {line: counts[setup] for line, setup in lines.items()})
     style = f'font-family="system-ui, sans-serif" font-size="13" fill="{TEXT}"'
     return "\n".join(
-        [f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 850 344" {style}>', *parts, "</svg>\n"]
+        [f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 850 332" {style}>', *parts, "</svg>\n"]
     )
 
 
@@ -82,7 +82,8 @@ def main() -> None:
     parser.add_argument("results", type=Path)
     parser.add_argument("svg", type=Path)
     args = parser.parse_args()
-    args.svg.write_text(picture(json.loads(args.results.read_text())["setups"]), encoding="utf-8")
+    results = json.loads(args.results.read_text(encoding="utf-8"))
+    args.svg.write_text(picture(results["setups"]), encoding="utf-8")
 
 
 if __name__ == "__main__":

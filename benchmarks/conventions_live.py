@@ -1,105 +1,99 @@
-"""A real model on the conventions stream: with no memory, with every fact pasted, and with our memory.
+"""A real model on the conventions stream: with no memory, with the facts pasted, and with ours.
 
-    python benchmarks/conventions_live.py DATA/conventions OUT --url http://127.0.0.1:8089/v1 --model smollm2
+    python -m benchmarks.conventions_live DATA/conventions OUT --url http://127.0.0.1:8089/v1 --model smollm2
 
-The model writes SQL at temperature 0. A query passes if it holds every condition that the question needs,
-and the feedback states the missing facts. The measure is the questions that pass at first try, among those
-whose facts all came up earlier. The same model writes our rules, in one of two ways. "From feedback" gives
-each question one try and hands the verdict to `Learner`, as trusted. "From retries" runs the loop with two
-trials, so a rule goes into use only if the second passes.
+After each question, its new facts are taught word for word: appended to the list that is pasted, and given
+to `memory.add(fact, task=question)`. So every set-up knows the same, and only what it shows differs.
+The model answers held-out questions whose facts all came up before, at temperature 0. A query is right if
+it holds every condition that the question needs, and no other that was taught. It is not run.
 
-Results go to OUT/results.json. Every reply is kept in OUT, so a second start replays them and goes on.
+The last two set-ups have room for a third of the facts' tokens. Results go to OUT/results.json. Every reply
+is kept in OUT, so a second start replays them and goes on. conventions.py describes the data.
 """
 
 import argparse
 import json
-import tempfile
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-from conventions import Question, meets, questions
-from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import message_to_dict, messages_from_dict
-from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_openai import ChatOpenAI
+from langgraph.store.memory import InMemoryStore
 
-from reflexion_graph import Learner, Prompts, create_reflexion
-from reflexion_graph.memory import ChromaMemory, WindowMemory
+from benchmarks.conventions import Question, held_out, instructions, meets, questions
+from reflexion_graph.memory import StoreMemory
+from reflexion_graph.memory.wording import tokens
 
-SETUPS = NOTHING, PASTED, FEEDBACK, RETRY = (
-    "no memory",
-    "everything pasted",
-    "rules from feedback",
-    "rules from retries",
-)
+SETUPS = ("no memory", "pasted", "ours", "newest third pasted", "ours, in a third")
+AT_ONCE = 4
 
 
-class Recorded(BaseChatModel):
-    """Asks `chat` each prompt once. The loop bypasses LangChain's own cache, which would repeat a failure."""
+@dataclass(frozen=True)
+class Case:
+    """A question as one set-up puts it."""
 
-    chat: BaseChatModel
-    file: Path
-
-    @property
-    def _llm_type(self):
-        return "recorded"
-
-    def _generate(self, messages, stop=None, run_manager=None, **kwargs):
-        prompt = [message.text for message in messages]
-        with self.file.open("a+", encoding="utf-8") as file:
-            file.seek(0)
-            reply = next((row["reply"] for row in map(json.loads, file) if row["prompt"] == prompt), None)
-            if reply is None:
-                # With no callbacks, or the tokens would be counted twice.
-                reply = message_to_dict(self.chat.invoke(messages, {"callbacks": []}))
-                file.write(json.dumps({"prompt": prompt, "reply": reply}) + "\n")
-        return ChatResult(generations=[ChatGeneration(message=messages_from_dict([reply])[0])])
+    question: Question
+    system: str
+    user: str
+    facts_shown: int
+    taught: frozenset[str]
+    """The conditions that were taught before it."""
 
 
-def instructions(tables: dict[str, list[str]]) -> str:
-    schema = "\n".join(f"{table}({', '.join(columns)})" for table, columns in tables.items())
-    return f"You write SQLite queries for this database:\n{schema}\nReply with one query and nothing else."
+def size(fact: str) -> int:
+    return tokens(f"- {fact}\n")
 
 
-def play(setup: str, stream: list[Question], system: str, model: BaseChatModel) -> Iterator[dict]:
-    """Yields one record for each question."""
-    facts: dict[str, None] = {}
-    conditions = {key for question in stream for key in question.needs}
-    with tempfile.TemporaryDirectory() as folder:
-        memory = ChromaMemory(folder) if setup in (FEEDBACK, RETRY) else WindowMemory()
-        for question in stream:
-            sizes = []
+def newest(facts: list[str], room: int) -> list[str]:
+    while sum(map(size, facts)) > room:
+        facts = facts[1:]
+    return facts
 
-            def check(attempt, question=question, sizes=sizes):
-                sizes.append(attempt.messages[-1].usage_metadata["input_tokens"])
-                missing = question.missing(attempt.answer)
-                return not missing, "\n".join(missing)
 
-            notes = "\nFacts about this database:" + "".join(f"\n- {fact}" for fact in facts) if facts else ""
-            result = create_reflexion(
-                model,
-                evaluator=None if setup == FEEDBACK else check,
-                memory=memory,
-                max_trials=2 if setup == RETRY else 1,
-                show_last_attempt=False,  # A small model copies the failed query that it is shown.
-                prompts=Prompts(actor=system + notes),
-            ).invoke({"task": question.text})
-            query, tokens = result["trials"][0]["answer"], result["usage"]["total_tokens"]
-            missing = question.missing(query)
-            if setup == PASTED:
-                facts |= dict.fromkeys(missing)
-            if setup == FEEDBACK:
-                sizes.append(result["usage"]["input_tokens"])
-                verdict = {"passed": not missing, "comment": "\n".join(missing), "system": system}
-                learned = Learner(model, memory=memory).learn(result["messages"], trusted=True, **verdict)
-                tokens += learned.usage["total_tokens"]
-            yield {
-                "taught": question.is_taught,
-                "passed": not missing,
-                "extra_conditions": sum(meets(query, key) for key in conditions - question.needs.keys()),
-                "prompt_tokens": sizes[0],
-                "total_tokens": tokens,
-            }
+def joined(*parts: str) -> str:
+    return "\n\n".join(part for part in parts if part)
+
+
+def cases(setup: str, stream: list[Question], system: str) -> Iterator[Case]:
+    store = InMemoryStore()
+    facts: list[str] = []
+    taught = frozenset[str]()
+    for question in stream:
+        third = sum(map(size, facts)) // 3
+        if setup.startswith("ours"):
+            limits = {} if setup == "ours" else {"policy_tokens": 0, "rule_tokens": third}
+            brief = StoreMemory(store, **limits).brief(question.text)
+            user = joined(brief.notes, question.text)
+            yield Case(question, joined(system, brief.policy), user, len(brief.rules), taught)
+        else:
+            shown = {"no memory": [], "pasted": facts, "newest third pasted": newest(facts, third)}[setup]
+            pasted = "".join(f"\n- {fact}" for fact in shown)
+            heading = "\nFacts about this database:" if shown else ""
+            yield Case(question, system + heading + pasted, question.text, len(shown), taught)
+        for fact in dict.fromkeys(fact for key, fact in question.needs.items() if key not in taught):
+            facts.append(fact)
+            StoreMemory(store).add(fact, task=question.text)
+        taught |= question.needs.keys()
+
+
+def replies(chat: ChatOpenAI, asked: list[Case], file: Path) -> list[str]:
+    """Asks each prompt once, and keeps the reply in `file`."""
+    lines = file.read_text(encoding="utf-8").splitlines() if file.exists() else []
+    kept = {(system, user): reply for system, user, reply in map(json.loads, lines)}
+    new = [case for case in asked if (case.system, case.user) not in kept]
+    prompts = [[("system", case.system), ("user", case.user)] for case in new]
+    for place, reply in chat.batch_as_completed(prompts, {"max_concurrency": AT_ONCE}):
+        case = new[place]
+        kept[case.system, case.user] = reply.text
+        with file.open("a", encoding="utf-8") as out:
+            out.write(json.dumps([case.system, case.user, reply.text]) + "\n")
+    return [kept[case.system, case.user] for case in asked]
+
+
+def graded(case: Case, query: str) -> dict:
+    complete = not case.question.missing(query)
+    stray = any(meets(query, key) for key in case.taught - case.question.needs.keys())
+    return {"right": complete and not stray, "complete": complete, "facts_shown": case.facts_shown}
 
 
 def main() -> None:
@@ -108,28 +102,33 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("--url", required=True, help="An OpenAI-compatible server.")
     parser.add_argument("--model", required=True)
-    parser.add_argument("--database", default="financial")
+    parser.add_argument("--database", default="toxicology")
     parser.add_argument("--setup", choices=SETUPS, action="append")
-    parser.add_argument("--limit", type=int, help="Play only the first questions.")
+    parser.add_argument("--limit", type=int, default=24, help="How many questions to ask: the last ones.")
     args = parser.parse_args()
 
+    everything = questions(args.data)
+    stream = [question for question in everything if question.database == args.database]
+    counted = held_out([question for question in everything if question.is_taught])
+    schemas = json.loads((args.data / "schemas.json").read_text(encoding="utf-8"))
+    system = instructions(schemas[args.database])
+    chat = ChatOpenAI(model=args.model, base_url=args.url, api_key="none", temperature=0, max_tokens=150)
+
     args.out.mkdir(parents=True, exist_ok=True)
-    stream = [each for each in questions(args.data) if each.database == args.database][: args.limit]
-    system = instructions(json.loads((args.data / "schemas.json").read_text(encoding="utf-8"))[args.database])
-    chat = ChatOpenAI(model=args.model, base_url=args.url, api_key="none", temperature=0, max_tokens=200)
-    model = Recorded(chat=chat, file=args.out / "replies.jsonl")
     results = {}
+    print("| Set-up | Right | With every needed condition | Facts shown |\n|---|---|---|---|")
     for setup in args.setup or SETUPS:
-        records = results[setup] = []
-        for record in play(setup, stream, system, model):
-            records.append(record)
-            print(setup, len(records), record, flush=True)
-        passed = [record for record in records if record["taught"] and record["passed"]]
-        clean = sum(not record["extra_conditions"] for record in passed)
-        taught = sum(record["taught"] for record in records)
-        print(f"{setup}: {len(passed)} of {taught} at first try, {clean} with no other question's condition")
-        described = {"model": args.model, "database": args.database, "setups": results}
-        (args.out / "results.json").write_text(json.dumps(described) + "\n")
+        asked = [case for case in cases(setup, stream, system) if case.question in counted][-args.limit :]
+        queries = replies(chat, asked, args.out / "replies.jsonl")
+        records = results[setup] = [graded(*pair) for pair in zip(asked, queries, strict=True)]
+        total = {key: sum(record[key] for record in records) for key in records[0]}
+        shown = total["facts_shown"] / len(records)
+        print(
+            f"| {setup} | {total['right']} of {len(records)} | {total['complete']} | {shown:.1f} |",
+            flush=True,
+        )
+    described = {"model": args.model, "database": args.database, "setups": results}
+    (args.out / "results.json").write_text(json.dumps(described) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":

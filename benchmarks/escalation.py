@@ -2,9 +2,9 @@
 
     python benchmarks/escalation.py DATA
 
-The graph, the memory and MiniLM are real. The models are those of memory_conventions.py: an attempt passes if
-its prompt holds every fact that the question needs. The cheap model makes the first attempt. After a failure
-the strong one writes the lesson and makes the second. So this counts calls, and compares no real models.
+The graph, the memory and MiniLM are real. The models are scripted: an attempt passes if its prompt holds
+every fact that the question needs. The cheap model makes the first attempt. After a failure the strong one
+writes the lesson and makes the second. So this counts calls, and compares no real models.
 """
 
 import argparse
@@ -13,13 +13,32 @@ from pathlib import Path
 
 from conventions import Question, questions
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.language_models import SimpleChatModel
 from langgraph.store.memory import InMemoryStore
-from memory_conventions import Scripted
 
 from reflexion_graph import Verdict, create_reflexion
-from reflexion_graph.memory import Memory, StoreMemory, WindowMemory
+from reflexion_graph.memory import Playbook, StoreMemory, WindowMemory
 
 QUARTERS = 4
+
+
+class Scripted(SimpleChatModel):
+    """As the reflector, it repeats the missing facts as rules."""
+
+    question: Question | None = None
+    prompt: str = ""
+    """The actor's latest prompt."""
+
+    @property
+    def _llm_type(self) -> str:
+        return "scripted"
+
+    def _call(self, messages, stop=None, run_manager=None, **kwargs) -> str:
+        if run_manager.metadata["langgraph_node"] != "reflect":
+            self.prompt = "\n".join(message.text for message in messages)
+            return "A query."
+        rules = [f"Rule: {fact}" for fact in self.question.missing(self.prompt)]
+        return "\n".join(["I lacked some facts.", *rules])
 
 
 class CallCounter(BaseCallbackHandler):
@@ -30,7 +49,7 @@ class CallCounter(BaseCallbackHandler):
         self.calls.update(all=1, strong="strong" in tags)
 
 
-def calls_by_quarter(stream: list[Question], memory: Memory) -> list[Counter[str]]:
+def calls_by_quarter(stream: list[Question], memory: Playbook) -> list[Counter[str]]:
     """The calls in each quarter of a database's questions, summed over the databases."""
     model = Scripted()
 

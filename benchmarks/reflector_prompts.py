@@ -14,8 +14,7 @@ import lzma
 import random
 from pathlib import Path
 
-from conventions import Question, questions
-from conventions_live import instructions
+from conventions import Question, instructions, questions
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableLambda

@@ -56,11 +56,11 @@ class Embedder:
                 "then import them into a new folder or namespace with the new embedder."
             )
 
-    def known_shares(self, texts: Sequence[str]) -> list[float]:
-        """How much of each text the model can read, from 0 to 1. One that the user chose is trusted."""
+    def known_lengths(self, texts: Sequence[str]) -> list[float]:
+        """How many of each text's characters the model can read. One that the user chose is trusted."""
         if isinstance(self._embeddings, MiniLM):
-            return [self._embeddings.known_share(text) for text in texts]
-        return [1.0] * len(texts)
+            return [len(text) * self._embeddings.known_share(text) for text in texts]
+        return [len(text) for text in texts]
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """A unit vector for each text, as rows. Those that are not cached cost one request together."""

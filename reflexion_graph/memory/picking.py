@@ -70,7 +70,10 @@ def _meaning(
     messages: Sequence[str], others: Sequence[str], cosines: NDArray[np.float32], embedder: Embedder
 ) -> NDArray[np.floating]:
     """The cosines, from 0 to 1, with spelling in the place of those that the embedder cannot judge."""
-    known = np.add.outer(embedder.known_shares(messages), embedder.known_shares(others)) / 2 >= _KNOWN_ENOUGH
+    # Judged on both texts together, since a short message may be one rare word of a known language.
+    lengths = np.add.outer([len(text) for text in messages], [len(text) for text in others])
+    known_lengths = np.add.outer(embedder.known_lengths(messages), embedder.known_lengths(others))
+    known = known_lengths >= _KNOWN_ENOUGH * lengths
     if not known.all():
         cosines = np.where(known, cosines, _OVERLAP_AS_COSINE * _overlaps(messages, others))
     return cosines.clip(0, 1)
