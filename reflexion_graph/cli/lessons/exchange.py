@@ -7,7 +7,7 @@ import json
 import re
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -98,18 +98,19 @@ def _rules_and_lessons(count: int) -> str:
 
 def _print(difference: Difference) -> None:
     from reflexion_graph.memory.handbook import settings_of
-    from reflexion_graph.memory.markdown.writing import as_item
 
-    def show(sign: str, item: str) -> None:
-        click.echo(printable(sign + item.removeprefix("-")), nl=False)
+    def show(sign: str, text: str, settings: dict[str, Any]) -> None:
+        if settings:
+            text += "\n" + json.dumps(settings, default=str)
+        click.echo(f"{sign} " + printable(text).replace("\n", "\n  "))
 
     for rule in difference.removed:
-        show("-", as_item(rule.text, settings_of(rule)))
+        show("-", rule.text, settings_of(rule))
     for rule, entry in difference.changed:
-        show("-", as_item(rule.text, settings_of(rule)))
-        show("+", as_item(entry.text, entry.settings))
+        show("-", rule.text, settings_of(rule))
+        show("+", entry.text, entry.settings)
     for entry in difference.added:
-        show("+", as_item(entry.text, entry.settings))
+        show("+", entry.text, entry.settings)
     for part in difference.skipped:
         click.echo(printable(f"Skipped line {part.line} ({part.reason}): {excerpt(part.text)}"))
 

@@ -21,7 +21,7 @@ _BOLD_LINE_LEVEL = 7
 _DEEPEST = 20
 """The parser drops what is nested deeper."""
 
-_LISTS = ("bullet_list", "ordered_list")
+_PARTED = ("bullet_list", "ordered_list", "table")
 _CODE = ("fence", "code_block")
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(?:#[^\n]*\n)*\w[\w-]*:.*?\n---[ \t]*$", re.DOTALL | re.MULTILINE)
 """The parser's plugin for this also swallows a first item such as "- `--force` is banned"."""
@@ -72,7 +72,8 @@ def read(document: str) -> tuple[list[Entry], list[Skipped]]:
     reader = _Reader(document)
     while reader.blocks:
         reader.read_block()
-    return reader.entries, reader.skipped
+    reader.close_headings()
+    return reader.entries, sorted(reader.skipped, key=lambda part: part.line)
 
 
 class _Reader:
@@ -91,20 +92,21 @@ class _Reader:
         self.blocks = deque(Node(tokens).children)
         self._lines = document.split("\n")
         self._headings: dict[int, str] = {}
+        self._unused_headings: dict[int, Node] = {}
         self._outside_section: dict[int, str] = {}
         self._settings: dict[str, Any] = {}
         self._in_export = [block.type for block in self.blocks] == ["bullet_list"]
 
-    def read_block(self) -> None:
+    def read_block(self, lead_in: str = "") -> None:
         block = self.blocks.popleft()
-        if block.type == "html_block" and block.content.strip() in (syntax.START, syntax.END):
+        if _is_marker(block):
             self._in_export = block.content.strip() == syntax.START
             # Exported rules carry their own headings.
             self._headings, self._outside_section = self._outside_section, self._headings
         elif level := self._level(block):
             self._read_heading(block, level)
-        elif block.type in (*_LISTS, "table"):
-            self._read_parts(block, lead_in="")
+        elif block.type in _PARTED:
+            self._read_parts(block, lead_in)
         elif block.type != "hr":
             self._read_prose(block)
 
@@ -119,31 +121,39 @@ class _Reader:
     def _read_heading(self, block: Node, level: int) -> None:
         text = _BOLD_LINE.sub(r"\2", self._text(block))
         self._headings = {above: name for above, name in self._headings.items() if above < level}
-        is_empty = not self._next_is_under(level)
+        self.close_headings(level)
         if not text and block.children[0].content:
             while self._next_is_under(level):
                 self._skip(self.blocks.popleft(), "under a heading that is struck out")
-        elif is_empty and (level == _BOLD_LINE_LEVEL or _SENTENCE_END.search(text)):
+        elif not self._next_is_under(level) and (level == _BOLD_LINE_LEVEL or _SENTENCE_END.search(text)):
             self._add(block, text)
-        elif is_empty:
-            self._skip(block, "a heading with nothing under it")
         elif not _NAMES_NOTHING.fullmatch(text) and not (level == 1 and _NAMES_THE_FILE.search(text)):
             self._headings[level] = text.rstrip(":")
+            self._unused_headings[level] = block
+
+    def close_headings(self, level: int = 1) -> None:
+        for closed in [each for each in self._unused_headings if each >= level]:
+            self._skip(self._unused_headings.pop(closed), "no rule is under it")
 
     def _next_is_under(self, level: int) -> bool:
         return bool(self.blocks) and (self._level(self.blocks[0]) or level + 1) > level
 
     def _read_prose(self, block: Node) -> None:
         text = self._text(block)
-        while text and self._next_is(*_CODE):
-            text += "\n" + self._text(self.blocks.popleft())
         if not text:
-            if self._source(block).rstrip("~*_").endswith(":") and self._next_is(*_LISTS, *_CODE, "table"):
+            if self._source(block).rstrip("~*_").endswith(":") and self._next_is(*_PARTED, *_CODE):
                 self._skip(self.blocks.popleft(), "under a lead-in that is struck out")
-        elif self._next_is(*_LISTS, "table") and _leads_in(text):
-            self._read_parts(self.blocks.popleft(), lead_in=text)
-        elif self._next_is("paragraph", "blockquote") and text.endswith(":"):
-            self._add(block, f"{text} {self._text(self.blocks.popleft())}")
+            return
+        while text.endswith(":") and self._next_is("paragraph", "blockquote"):
+            text = f"{text} {self._text(self.blocks.popleft())}".strip()
+        text = self._with_code(text)
+        if self._next_is(*_PARTED) and _leads_in(text):
+            count = len(self.entries)
+            # A comment, or another kind of bullet, ends Markdown's list but not the author's.
+            while self._next_is(*_PARTED) or self._next_is_comment():
+                self.read_block(lead_in=text)
+            if len(self.entries) == count:
+                self.skipped.append(Skipped(_line(block), text, "no rule is under it"))
         elif block.type == "paragraph" and _is_plain_list(block):
             for offset, line in enumerate(text.splitlines()):
                 self._add(block, line, offset)
@@ -154,25 +164,45 @@ class _Reader:
         """A list or a table: one rule for each item or row, unless they only make sense together."""
         fits = len(lead_in + self._source(block)) < _LONGEST_LIST
         if fits and block.type == "ordered_list":
-            self._read_steps(block, lead_in)
+            self._add(block, _joined(lead_in, self._steps(block)))
         elif fits and lead_in and _belong_together(lead_in, list(map(self._source, block.children))):
-            self._add(block, _joined(lead_in, self._text(block)))
+            self._add(block, _joined(lead_in, self._with_code(self._text(block))))
         else:
             for part in _rows(block) if block.type == "table" else block.children:
                 text = self._text(part)
-                number = f"{part.info}. " if text and part.info else ""
-                self._add(part, _joined(lead_in, number + text))
+                if text and part.info:
+                    text = f"{part.info}. {text}"
+                if text.endswith(":") and not part.next_sibling and self._next_is(*_PARTED):
+                    text += "\n" + self._text(self.blocks.popleft())
+                self._add(part, _joined(lead_in, text if part.next_sibling else self._with_code(text)))
 
-    def _read_steps(self, block: Node, lead_in: str) -> None:
-        steps = [self._text(block)]
-        # Code that is not indented under its step ends Markdown's list, but not the steps.
-        while self._next_is(*_CODE) or self._steps_go_on():
-            steps.append(self._text(self.blocks.popleft()))
-        self._add(block, _joined(lead_in, "\n".join(steps).strip()))
+    def _steps(self, block: Node) -> str:
+        """What is not indented under its step ends Markdown's list, but not the steps."""
+        steps = self._with_code(self._text(block))
+        while count := self._blocks_to_next_step(room=_LONGEST_LIST - len(steps)):
+            texts = [self._text(self.blocks.popleft()) for _ in range(count)]
+            steps = self._with_code("\n".join(filter(None, [steps, *texts])))
+        return steps
 
-    def _steps_go_on(self) -> bool:
-        ahead = 1 if self._next_is("paragraph", "blockquote") and len(self.blocks) > 1 else 0
-        return bool(self.blocks) and int(self.blocks[ahead].attrs.get("start", 1)) > 1
+    def _blocks_to_next_step(self, room: float) -> int:
+        for count, block in enumerate(self.blocks, 1):
+            room -= len(self._source(block))
+            if room < 0 or block.type in ("heading", "hr") or _is_marker(block):
+                break
+            if block.type == "ordered_list":
+                return count if int(block.attrs.get("start", 1)) > 1 else 0
+        return 0
+
+    def _with_code(self, text: str) -> str:
+        """`text`, with the code blocks that come right after it."""
+        while text and self._next_is(*_CODE):
+            text += "\n" + self._text(self.blocks.popleft())
+        return text
+
+    def _next_is_comment(self) -> bool:
+        if not self._next_is("html_block") or _is_marker(self.blocks[0]):
+            return False
+        return self.blocks[0].content.startswith("<!--")
 
     def _next_is(self, *types: str) -> bool:
         return bool(self.blocks) and self.blocks[0].type in types and not self._level(self.blocks[0])
@@ -188,6 +218,7 @@ class _Reader:
                     f"Line {_line(node)} starts a rule of more than {MAX_TEXT:,} characters. "
                     "Split it with headings or bullets."
                 )
+            self._unused_headings.clear()
             self.entries.append(Entry(_line(node) + offset, text, settings, self._in_export))
 
     def _skip(self, node: Node, reason: str) -> None:
@@ -259,10 +290,10 @@ class _Reader:
 
 
 def _unwrapped(text: str) -> str:
-    """A line that starts with a capital or a step's number may stand alone. Any other was only wrapped."""
+    """A line that starts with a capital, a number or a bullet may stand alone. Any other was only wrapped."""
     joined = ""
     for line in map(str.strip, text.split("\n")):
-        stands_alone = line[:1].isupper() or re.match(r"\d+\. ", line)
+        stands_alone = line[:1].isupper() or re.match(r"\d+\. |- ", line)
         joined += f"\n{line}" if stands_alone else f" {line}"
     return joined.strip()
 
@@ -271,13 +302,17 @@ def _line(node: Any) -> int:
     return int(node.map[0]) + 1 if node.map else _line(node.parent)
 
 
+def _is_marker(block: Node) -> bool:
+    return block.type == "html_block" and block.content.strip() in (syntax.START, syntax.END)
+
+
 def _rows(table: Node) -> list[Node]:
     """The rows under the header, or the header if that is all."""
     return table.children[-1].children
 
 
 def _leads_in(text: str) -> bool:
-    if text.endswith("```") or _NO_WORDS.fullmatch(text):
+    if re.search(r"(?:```|</\w+>|://\S*[^\s:])$", text) or _NO_WORDS.fullmatch(text):
         return False
     return not _SENTENCE_END.search(text) or bool(_POINTS_AHEAD.search(text))
 

@@ -1,6 +1,8 @@
 from datetime import UTC, date, datetime
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from reflexion_graph.memory import FormatError
 from reflexion_graph.memory.markdown.reading import Skipped, read
@@ -31,6 +33,15 @@ def texts(document):
             ["Returns > Helmets: Within 9 days.", "Returns > Shoes: Within 30 days.", "Tone: Be brief."],
         ),
         ("If late:\n- Apologise.\n- Call back.", ["If late: Apologise.", "If late: Call back."]),
+        (
+            "Never:\n- Swear.\n* Shout.\n<!-- new -->\n- Lie.",
+            ["Never: Swear.", "Never: Shout.", "Never: Lie."],
+        ),
+        ("Never:\n\nOn the phone:\n- Swear.", ["Never: On the phone: Swear."]),
+        ("<important>Smile.</important>\n\n- Wave.", ["<important>Smile.</important>", "Wave."]),
+        ("See https://example.com/a\n- Wave.", ["See https://example.com/a", "Wave."]),
+        ("- Smile.\n- Test with:\n```\nmake\n```", ["Smile.", "Test with:\n```\nmake\n```"]),
+        ("- Smile.\n- Never:\n1. Swear.\n2. Lie.", ["Smile.", "Never:\n1. Swear.\n2. Lie."]),
         ("Say this:\n\n> Back on Monday.", ["Say this: Back on Monday."]),
         (
             f"## Never\n- Swear.\n\n{START}\n## Learned rules\n\n- Smile.\n\n{END}\n- Shout.",
@@ -58,7 +69,8 @@ def test_what_only_makes_sense_together_is_one_rule(document):
 
 
 def test_a_note_between_steps_does_not_part_them():
-    assert texts("1. Tag it.\n\n> Never force it.\n\n2. Push.") == ["1. Tag it.\nNever force it.\n2. Push."]
+    document = "1. Tag it.\n\n> Never force it.\n\n- Sign it.\n\n2. Push.\n\nTo undo:\n1. Revert."
+    assert texts(document) == ["1. Tag it.\nNever force it.\n- Sign it.\n2. Push.", "To undo:\n1. Revert."]
 
 
 def test_a_numbered_list_that_is_too_long_for_one_rule_keeps_its_numbers():
@@ -110,7 +122,7 @@ def test_all_that_is_not_imported_is_listed():
         Skipped(7, "~~14~~", "struck out"),
         Skipped(7, "<!-- ask legal -->", "a comment"),
         Skipped(8, "<del>Opened boxes are fine.</del>", "struck out"),
-        Skipped(10, "## To do", "a heading with nothing under it"),
+        Skipped(10, "## To do", "no rule is under it"),
     ]
 
 
@@ -157,3 +169,41 @@ def test_a_comment_gives_a_rule_its_settings():
 def test_a_bad_item_is_refused_with_its_line(item, cause):
     with pytest.raises(FormatError, match=f"Line 2 .*{cause}"):
         read(f"- Fine.\n- {item}")
+
+
+BLOCKS = [
+    "# W",
+    "## W",
+    "**W**",
+    "W:",
+    "W.",
+    "W",
+    "- W",
+    "- W:",
+    "  - W",
+    "1. W",
+    "2. W",
+    "> W",
+    "    W",
+    "---",
+    "",
+]
+BLOCKS += [
+    "```\nW\n```",
+    "| W | W |\n|-|-|\n| W | W |",
+    "~~W~~",
+    "## ~~W~~",
+    "- ~~W~~",
+    "<!-- W -->",
+    "<div>W",
+]
+
+
+@given(st.lists(st.sampled_from(BLOCKS), max_size=12), st.sampled_from(["\n", "\n\n"]))
+def test_every_word_is_imported_or_listed(blocks, gap):
+    first, *others = gap.join(blocks).split("W")
+    document = first + "".join(f"Word{number}x{rest}" for number, rest in enumerate(others))
+    entries, skipped = read(document)
+
+    kept = " ".join(part.text for part in (*entries, *skipped))
+    assert [number for number in range(len(others)) if f"Word{number}x" not in kept] == []
