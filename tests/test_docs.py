@@ -7,7 +7,7 @@ import pytest
 
 from reflexion_graph import create_reflexion
 from reflexion_graph.evaluators import ExactMatch
-from tests.mock_openai import MockOpenAI
+from tests.mock_openai import MockOpenAI, calls_tool, prompt_of
 
 CHECKOUT = Path(__file__).parents[1]
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
@@ -32,6 +32,31 @@ def test_the_python_on_a_page_runs(page, caplog):
             exec(compile(code, f"{page.name}, block {number}", "exec"), names)
 
     assert "The memory failed" not in caplog.text
+
+
+def pupil(request):
+    """A model that quotes dollars, unless its prompt has the rule that the reflector wrote."""
+    prompt, last = prompt_of(request), request["messages"][-1]
+    if not request.get("tools"):
+        return "Rule: Quote every price in EUR."
+    if last["role"] == "tool":
+        return "Noted."
+    if "Remember that" in prompt:
+        return calls_tool("remember", quote="Always quote prices in EUR.")
+    return "About 60 EUR." if "Quote every price in EUR." in prompt else "About $70."
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if any("Remember that" in code for code in blocks(page, "python")[:1])],
+    ids=lambda page: page.name,
+)
+def test_what_the_first_example_tells_the_agent_holds_in_a_new_chat(page, capsys):
+    with MockOpenAI(pupil) as server:
+        exec(blocks(page, "python")[0], {})
+
+    assert capsys.readouterr().out == "About 60 EUR.\n"
+    assert [message["role"] for message in server.requests[-1]["messages"]] == ["user"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from reflexion_graph.cli.lessons.options import lessons_command, with_memory
+from reflexion_graph.cli.lessons.options import by_option, lessons_command, with_memory
 from reflexion_graph.cli.lessons.showing import counted, excerpt, tell
 from reflexion_graph.cli.options import (
     concurrency_option,
@@ -45,6 +45,7 @@ if TYPE_CHECKING:
 @max_dollars_option
 @price_option
 @concurrency_option
+@by_option
 @with_memory
 def learn(
     memory: Playbook,
@@ -57,6 +58,7 @@ def learn(
     max_dollars: float | None,
     prices: Any,
     concurrency: int,
+    by: str | None,
 ) -> None:
     """Learn rules from the ratings, comments and corrections in the conversations of LOGS.
 
@@ -79,6 +81,7 @@ def learn(
     batch = Batch(
         rows,
         name=name,
+        by=by,
         model=model,
         memory=memory,
         trusted=trusted,

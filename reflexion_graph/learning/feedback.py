@@ -17,7 +17,7 @@ from reflexion_graph.learning.conversation import Conversation
 from reflexion_graph.learning.outcomes import Namespace, Skipped, record, with_rules
 from reflexion_graph.learning.privacy import masked
 from reflexion_graph.learning.provenance import copies_from, echoes_agent
-from reflexion_graph.learning.reflector import Evidence, prompt_for, write_lesson
+from reflexion_graph.learning.reflector import PART_SIZE, Evidence, prompt_for, write_lesson
 from reflexion_graph.memory import Outcome, Playbook, Rule
 from reflexion_graph.models import Model, redact
 from reflexion_graph.prompts import reflector as prompts
@@ -30,6 +30,7 @@ _OWN_RULES = 60
 _NO_REPLY = "The reflector gave no reply. Nothing was recorded, so the same feedback can be given again."
 NO_RULE = "The reflector found nothing in it that would matter in another conversation."
 _ERASED = "The user's words were erased meanwhile."
+_TOO_LONG = f"It is over {PART_SIZE:,} characters, so its middle may not have been read. Give it in parts."
 _OUTDATED = "The same user has since said otherwise."
 _NOT_THE_USERS = "These are the agent's words, and only the user's own can teach."
 
@@ -259,6 +260,8 @@ def _checked(
         else:
             rules.append(rule)
     outcome = replace(outcome, rules=rules, wrong=[key for key in outcome.wrong if key not in newer])
+    if len(feedback.text) > PART_SIZE:
+        skipped = [*skipped, Skipped(masked(feedback.text), _TOO_LONG)]
     if outcome.rules or outcome.wrong:
         return outcome, skipped
     if feedback.text and not skipped:

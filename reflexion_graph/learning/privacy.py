@@ -1,6 +1,7 @@
 """Finding card numbers, passwords and contact details in text, and a task's answer in a rule."""
 
 import re
+import zlib
 
 from langchain.agents.middleware.pii import detect_credit_card
 
@@ -43,7 +44,7 @@ _CONTACT = re.compile(
 
 def masked(text: str) -> str:
     """`text` as it may be stored: without keys, passwords, card numbers and contact details."""
-    return _CONTACT.sub("[contact detail]", _without_secrets(text))
+    return _CONTACT.sub(_mask, _without_secrets(text))
 
 
 def holds_secret(text: str) -> bool:
@@ -53,6 +54,11 @@ def holds_secret(text: str) -> bool:
 
 def contact_details(text: str) -> set[str]:
     return {found["number"] or found[0] for found in _CONTACT.finditer(text)}
+
+
+def _mask(found: re.Match[str]) -> str:
+    """Twelve bits of a hash identify nobody, and keep a corrected address from passing for a repeat."""
+    return f"[contact detail #{zlib.crc32(ascii(found[0]).encode()) % 4096:03x}]"
 
 
 def _without_secrets(text: str) -> str:

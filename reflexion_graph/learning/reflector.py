@@ -22,7 +22,8 @@ from reflexion_graph.runtime.calls import Calls
 
 logger = logging.getLogger("reflexion_graph")
 
-_PART_SIZES = (16_000, 4_000, 1_000)
+PART_SIZE = 16_000
+_PART_SIZES = (PART_SIZE, 4_000, 1_000)
 """The characters for each part of the prompt: at first, and after each overflow."""
 _LARGEST_PART = 400_000
 
@@ -99,7 +100,7 @@ def _part_sizes(chat: object) -> tuple[int, ...]:
     """A character for each token of the model's context gives one part about a quarter of it."""
     profile = getattr(chat, "profile", None) or {}
     context = min(profile.get("max_input_tokens") or 0, _LARGEST_PART)
-    return (context, *_PART_SIZES) if context > _PART_SIZES[0] else _PART_SIZES
+    return (context, *_PART_SIZES) if context > PART_SIZE else _PART_SIZES
 
 
 def _parts(evidence: Evidence, size: int) -> dict[str, str]:

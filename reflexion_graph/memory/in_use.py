@@ -137,7 +137,7 @@ def _read_own(namespace: Namespace, owner: str) -> list[Rule]:
         rule = known.get(key)
         if rule and rule.user is not None and rule.state == "promoted":
             rules.append(rule)
-        elif rule and rule.state == "pending":
+        elif rule and _waits(rule, namespace):
             # Another user may have worded it first, so nothing of the shared record is shown.
             hidden = (own.replaces,) if own.replaces else ()
             blank = Rule(
@@ -147,6 +147,15 @@ def _read_own(namespace: Namespace, owner: str) -> list[Rule]:
                 replace(blank, said=source.said, starts=own.starts, expires=own.expires, hides=hidden)
             )
     return rules
+
+
+def _waits(rule: Rule, namespace: Namespace) -> bool:
+    """Whether it waits for review, by itself or as part of a merged rule."""
+    seen = set()
+    while rule.replaced_by and rule.replaced_by not in seen:
+        seen.add(rule.replaced_by)
+        rule = namespace.get(Rule, [rule.replaced_by]).get(rule.replaced_by, rule)
+    return rule.state == "pending"
 
 
 def _age(rule: Rule) -> tuple[int, str, str]:

@@ -112,7 +112,7 @@ class _Learning:
             return []
         source = Source(
             id=digest("proof", lesson.id, lesson.run_id),
-            owner=lesson.owner,
+            owner=lesson.owner or owner_of(self.outcome.user, self.outcome.thread),
             said=lesson.created,
             task=lesson.task,
             feedback=lesson.feedback,

@@ -112,7 +112,7 @@ keep, reply "Rule: none".
 {_FURTHER_LINES} {_PATTERN}
 
 Reply with one line for each thing to keep. Each must make sense to someone who has not seen the \
-conversation, so name what "it" or "that" stands for. Use the form that fits:
+conversation, so name what "it" or "that" stands for. Use the one form that fits:
 Rule: <a complete statement of what is true, or of what to do>
 Personal: The user <something about this person's own life or taste>
 

@@ -1,4 +1,5 @@
 import asyncio
+import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime
 
@@ -187,8 +188,9 @@ def test_secrets_are_skipped_and_a_customers_details_wait_and_are_masked_in_the_
     [rule], [held] = memory.rules(), memory.rules("pending")
     assert [each.text for each in learned.skipped] == ["Sign with [redacted].", "Charge [redacted]."]
     assert (held.text, "contact details" in held.reason) == ("Write to ann@example.com.", True)
-    assert (rule.text, rule.task) == (NEW, "I am [contact detail], card [redacted].")
-    assert (rule.feedback, rule.reply) == ("Use [redacted] and [redacted]", "Call [contact detail].")
+    assert (rule.text, rule.feedback) == (NEW, "Use [redacted] and [redacted]")
+    assert re.fullmatch(r"I am \[contact detail #...\], card \[redacted\]\.", rule.task)
+    assert re.fullmatch(r"Call \[contact detail #...\]\.", rule.reply)
     assert key not in model.prompts[0]
 
 
@@ -416,3 +418,29 @@ def test_a_rule_about_the_word_none_is_a_rule(memory, rule):
     learned = Learner(scripted(f"Rule: {rule}\nRule: None."), memory=memory).learn(chat(), passed=False)
 
     assert texts(learned.rules) == [rule]
+
+
+def test_a_comment_whose_address_was_corrected_is_no_repeat(memory):
+    for told in ("Claims go to servce@shop.example.", "Claims go to service@shop.example."):
+        learner = Learner(scripted(f"Rule: {told}\nReplaces: r1"), memory=memory)
+        learner.learn(chat(), passed=False, comment=told, trusted=True)
+
+    assert texts(memory.rules()) == [told]
+
+
+def test_a_comment_too_long_to_be_read_whole_is_reported(memory):
+    learner = Learner(scripted(f"Rule: {NEW}"), memory=memory)
+
+    learned, again = (learner.learn(chat(), comment="It is 14 days. " * 2_000) for _ in range(2))
+
+    assert (texts(learned.rules), again.repeated) == ([NEW], True)
+    assert ["in parts" in each.reason for each in learned.skipped] == [True]
+
+
+def test_a_user_keeps_their_own_wording_while_a_merge_of_it_waits(memory):
+    for user, told in (("ann", NEW), ("bob", "You get 14 days.")):
+        Learner(scripted(f"Rule: {told}"), memory=memory).learn(chat(run_id=user), comment=told, user=user)
+
+    memory.merge([rule.id for rule in memory.rules("pending")], "Returns take 14 days.")
+
+    assert texts(memory.brief(ASKED, user="ann").rules) == [NEW]

@@ -59,7 +59,7 @@ def test_secrets_and_contact_and_card_details_are_found_and_masked(detail):
 
     assert holds_secret(text) or contact_details(text)
     assert re.fullmatch(
-        r"For this customer, use \D*\[(redacted|contact detail)\]\D* each time\.", masked(text)
+        r"For this customer, use \D*\[(redacted|contact detail #...)\]\D* each time\.", masked(text)
     )
     assert masked(masked(text)) == masked(text)
 

@@ -58,6 +58,7 @@ class Batch:
         rows: Sequence[LogRow],
         *,
         name: str,
+        by: str | None,
         model: str,
         memory: Playbook,
         trusted: bool,
@@ -67,6 +68,7 @@ class Batch:
         self._rows = _in_order(rows)
         self._passes = {each.task_id: each.conversation for each in rows if each.passed and each.task_id}
         self._name = name
+        self._by = by
         self._trusted = trusted
         self._budget = budget
         self._config = config
@@ -111,6 +113,7 @@ class Batch:
             system=row.conversation.instructions,
             trusted=self._trusted,
             batch=self._name,
+            by=self._by,
             run_id=row.conversation.run_id,
             contrast=passed.turns if passed else None,
             config=self._config,
@@ -143,7 +146,7 @@ class Batch:
                     return False
                 part = rules[start : start + _RULES_PER_CALL]
                 for merge in await propose_merges(part, self._model, self._config):
-                    self._memory.merge(merge.ids, merge.text, batch=self._name)
+                    self._memory.merge(merge.ids, merge.text, batch=self._name, by=self._by)
                     self.tally.merged_away += len(merge.ids) - 1
             before = len(rules)
             rules = self._unreviewed(state)
