@@ -122,7 +122,7 @@ def play(chat: dict, model: BaseChatModel, reflector: BaseChatModel, count: Coun
         for turn in turns(talk["text"], chat["mentor"]):
             history.append(turn)
             if turn.type == "human":
-                messages = agent.invoke({"messages": history})["messages"]
+                messages = agent.invoke({"messages": history}, {"max_concurrency": 1})["messages"]
                 count["turns"] += 1
                 count["tool calls"] += sum(message.type == "tool" for message in messages)
     return [rule.text for rule in memory.own_rules(user="mentor")]
@@ -161,6 +161,16 @@ def score(chat: dict, rules: list[str], count: Counter[str]) -> None:
             print(f"  {title}: {text}")
 
 
+def listed(prompts: dict[str, str]) -> str:
+    sections, previous = [], None
+    for key, prompt in prompts.items():
+        goes_on = previous is not None and prompt.startswith(previous)
+        text = f"(The prompt above, and then:){prompt.removeprefix(previous)}" if goes_on else prompt
+        sections.append(f"\n## {key}\n\n{text}\n")
+        previous = prompt
+    return "".join(sections)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
@@ -193,8 +203,7 @@ def main() -> None:
         for chat in chats:
             replies.is_stuck = False
             stored.append(play(chat, *models, count))
-        prompts = "".join(f"\n## {key}\n\n{prompt}\n" for key, prompt in replies.unanswered.items())
-        (args.replies / "unanswered.md").write_text(HOW_TO_ANSWER + prompts, "utf-8")
+        (args.replies / "unanswered.md").write_text(HOW_TO_ANSWER + listed(replies.unanswered), "utf-8")
         if replies.unanswered:
             raise SystemExit(f"{len(replies.unanswered)} prompts wait in {args.replies / 'unanswered.md'}.")
     for chat, rules in zip(chats, stored, strict=True):

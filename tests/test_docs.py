@@ -36,10 +36,10 @@ def test_the_python_on_a_page_runs(page, caplog):
 
 def pupil(request):
     """A model that quotes dollars, unless its prompt has the rule that the reflector wrote."""
-    prompt, last = prompt_of(request), request["messages"][-1]
+    prompt = prompt_of(request)
     if not request.get("tools"):
         return "Rule: Quote every price in EUR."
-    if last["role"] == "tool":
+    if "Kept for this user" in prompt:
         return "Noted."
     if "Remember that" in prompt:
         return calls_tool("remember", quote="Always quote prices in EUR.")
@@ -56,7 +56,7 @@ def test_what_the_first_example_tells_the_agent_holds_in_a_new_chat(page, capsys
         exec(blocks(page, "python")[0], {})
 
     assert capsys.readouterr().out == "About 60 EUR.\n"
-    assert [message["role"] for message in server.requests[-1]["messages"]] == ["user"]
+    assert "Remember that" not in server.prompts[-1]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

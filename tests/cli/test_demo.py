@@ -9,7 +9,7 @@ from tests.fakes import ScriptedModel, scripted
 
 def pupil(messages):
     prompt = messages[-1].text
-    fact = re.search(r"Refunded orders have (status = '\w+')", prompt)
+    fact = re.search(r"Refunded orders have (status = '\w+')", messages[0].text)
     if len(messages) == 1:
         return f"Rule: {fact[0]}"
     column = "COUNT(*)" if prompt.startswith("How many") else "id"
