@@ -39,7 +39,7 @@ from reflexion_graph.bench.tasks.suite import ActorLike, Suite, TaskOptions
 from reflexion_graph.bench.tasks.training import with_training
 from reflexion_graph.evaluators.protocol import Evaluator
 from reflexion_graph.memory import ChromaMemory, Playbook, WindowMemory
-from reflexion_graph.memory.embedder import DEFAULT_EMBEDDER, Embedder
+from reflexion_graph.memory.embedder import embedder_for
 from reflexion_graph.models import ModelLike
 from reflexion_graph.runtime.calls import BLOCKING, run_blocking
 from reflexion_graph.runtime.files import replace_file
@@ -174,7 +174,7 @@ def compare(
     elif any(strategy.learns for strategy in chosen):
         notes.append(_memory_note(suite))
         # A run only warns if its memory fails, so the report would describe runs with no memory.
-        (Embedder(embeddings) if embeddings else DEFAULT_EMBEDDER).embed(["A task."])
+        embedder_for(embeddings).embed(["A task."])
 
     parts = {"actor": actor, "evaluator": evaluator, "grader": grader, "embeddings": embeddings}
     parts |= {name: settings.get(name) for name in _PASSED_ON}
@@ -218,8 +218,9 @@ def _memories(
     if own:
         own.snapshot.copy(path)  # The user can resume on this copy after their own memory has changed.
         return {}, {**forgetful, **{strategy: own.memory_for(strategy) for strategy in learners}}
-    training = ChromaMemory(path, embeddings=embeddings)
-    scoring = ChromaMemory(path, embeddings=embeddings, frozen=bool(folder.manifest.train))
+    # Each run has a thread, whose rules would otherwise wait for a person.
+    training = ChromaMemory(path, embeddings=embeddings, review=False)
+    scoring = ChromaMemory(path, embeddings=embeddings, review=False, frozen=bool(folder.manifest.train))
     return dict.fromkeys(learners, training), {**forgetful, **dict.fromkeys(learners, scoring)}
 
 

@@ -29,7 +29,7 @@ def is_reflecting(messages):
 
 
 def reply(messages):
-    prompt = messages[-1].text
+    prompt = "\n".join(message.text for message in messages)
     if is_reflecting(messages):
         return LESSON
     knows = {"(easy)": True, "(hinted)": "not the expected answer" in prompt, "(taught)": "carry" in prompt}

@@ -132,6 +132,22 @@ def test_an_agent_of_ones_own_acts_once_for_the_shared_attempt():
     assert 'refund({"order": 7})' in report.tasks[0].runs["paper"].trials[0].trajectory
 
 
+def test_no_strategy_repeats_the_tool_calls_of_a_shared_attempt_that_failed():
+    refunds = []
+
+    def refund(order: int) -> str:
+        """Refund an order."""
+        refunds.append(order)
+        return "Refunded."
+
+    def script(said):
+        return "wrong" if any(each.type == "tool" for each in said) else tool_call("refund", order=7)
+
+    settings = {"strategies": WITHOUT_CHROMA, "max_trials": 2, "reflector": scripted("Be right.")}
+    report = compare(ScriptedModel(script=script), TASKS[:1], out="run", tools=[refund], **settings)
+    assert (refunds, [len(run.trials) for run in report.tasks[0].runs.values()]) == ([7], [1, 2, 2, 2])
+
+
 def test_each_trial_of_an_agent_starts_afresh():
     model = scripted("wrong", "wrong again", "right")
     report = compare(model, TASKS[:1], out="run", strategies="retry", actor=create_agent(model, []))

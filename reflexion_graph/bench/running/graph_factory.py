@@ -12,7 +12,7 @@ from reflexion_graph.bench.tasks.suite import Suite, Task
 from reflexion_graph.core.attempt import Attempt, Verdict
 from reflexion_graph.evaluators.protocol import Evaluator, ReadsCode
 from reflexion_graph.graphs.reflexion import create_reflexion
-from reflexion_graph.memory import Memory, WindowMemory
+from reflexion_graph.memory import Playbook, WindowMemory
 from reflexion_graph.models.model import Chat
 from reflexion_graph.runtime.langgraph_internals import Graph
 
@@ -44,7 +44,9 @@ class GraphFactory:
             return "none"
         return strategy.critic if self.suite.family == "programming" else "ours"
 
-    def graph(self, task: Task, strategy: Strategy, trial: int, memory: Memory, saver: Checkpointer) -> Graph:
+    def graph(
+        self, task: Task, strategy: Strategy, trial: int, memory: Playbook, saver: Checkpointer
+    ) -> Graph:
         """The graph for one trial. Only the actor's model differs from trial to trial."""
         chat = self.models.first if trial == 1 else self._retry_model(strategy, trial)
         critic = self.critic(task, strategy)

@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 from reflexion_graph.bench.folder.records import RuleRecord
 from reflexion_graph.bench.running import fingerprint
 from reflexion_graph.bench.strategies import NO_PENDING, Strategy
 from reflexion_graph.bench.tasks.suite import Task
-from reflexion_graph.memory import Lesson, Memory, Outcome, Playbook
+from reflexion_graph.memory import Playbook, Rule
+from reflexion_graph.memory.records import RuleState
 
 logger = logging.getLogger(__name__)
 
@@ -21,15 +21,14 @@ _LEFT_OUT = (
 class OwnMemory:
     def __init__(self, memory: Playbook, *, pending: bool | None, can_act: bool) -> None:
         if not isinstance(memory, Playbook):
-            raise TypeError(
-                f"`memory` must be a ChromaMemory or a StoreMemory, which can be copied, not {memory!r:.100}."
-            )
+            raise TypeError(f"`memory` must be a ChromaMemory or a StoreMemory, not {memory!r:.100}.")
+        # A lesson from an earlier run of a task may hold its answer.
         self.snapshot = memory.copy(frozen=True)
-        waiting = self.snapshot.rules(state="pending")
+        waiting = _rules_in(self.snapshot, "pending")
         self._cautions = [_LEFT_OUT] if waiting and can_act and pending is None else []
         pending = not can_act if pending is None else pending
         self._tried = self.snapshot.copy(pending=pending, frozen=True)
-        self._rules = self.snapshot.rules() + (waiting if pending else [])
+        self._rules = _rules_in(self.snapshot, "promoted") + (waiting if pending else [])
         if not self._rules:
             hint = "Its rules are all pending." if waiting else "Check its path and its namespace."
             raise ValueError(" ".join(["The memory has no rules to try.", hint, *self._cautions]))
@@ -43,8 +42,8 @@ class OwnMemory:
         has_both = len({rule.state for rule in self._rules}) > 1
         return ["reflexion", NO_PENDING, "no-memory"] if has_both else ["reflexion", "no-memory"]
 
-    def memory_for(self, strategy: Strategy) -> Memory:
-        return _RulesOnly(self.snapshot if strategy.name == NO_PENDING else self._tried)
+    def memory_for(self, strategy: Strategy) -> Playbook:
+        return self.snapshot if strategy.name == NO_PENDING else self._tried
 
     def records(self) -> list[RuleRecord]:
         return [
@@ -69,28 +68,5 @@ class OwnMemory:
         return notes + self._cautions
 
 
-@dataclass(frozen=True)
-class _RulesOnly:
-    """Hides the lessons of earlier runs of the same task, or of one with its id. They may hold its answer."""
-
-    playbook: Playbook
-    learns = False
-
-    def recall(
-        self,
-        task: str,
-        *,
-        task_id: str | None = None,
-        window: int = 3,
-        namespace: str | None = None,
-        conversation: Sequence[str] = (),
-        keep: Sequence[str] = (),
-    ) -> list[Lesson]:
-        rules = self.playbook.recall(task, window=0, conversation=conversation, keep=keep)
-        return [replace(rule, task_id=None) for rule in rules]
-
-    def remember(self, outcome: Outcome, *, namespace: str | None = None) -> None:
-        return None
-
-    def lessons(self) -> list[Lesson]:
-        return []
+def _rules_in(memory: Playbook, state: RuleState) -> list[Rule]:
+    return [rule for layer in memory.layers() for rule in memory.rules(state, counts=False, namespace=layer)]

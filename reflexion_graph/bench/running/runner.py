@@ -18,10 +18,10 @@ from reflexion_graph.bench.running.stepper import Comparison, Stepper
 from reflexion_graph.bench.strategies import Strategy
 from reflexion_graph.bench.tasks.suite import Task
 from reflexion_graph.core.usage import UnknownCostError
-from reflexion_graph.memory import Memory
+from reflexion_graph.memory import Playbook
 from reflexion_graph.models.errors import NoQuotaError
 
-Memories = Mapping[Strategy, Memory]
+Memories = Mapping[Strategy, Playbook]
 """The strategies to run, each with its memory."""
 
 GRACE = 3.0

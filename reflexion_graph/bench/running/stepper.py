@@ -15,7 +15,7 @@ from reflexion_graph.bench.tasks.suite import Task
 from reflexion_graph.core import decisions
 from reflexion_graph.core.trajectory import transcript
 from reflexion_graph.graphs.stepping import SteppedRun
-from reflexion_graph.memory import Memory
+from reflexion_graph.memory import Playbook
 from reflexion_graph.runtime.langgraph_internals import Graph
 from reflexion_graph.runtime.usage import Budget, Meter
 
@@ -34,7 +34,7 @@ class Comparison:
 
 class Stepper:
     def __init__(
-        self, shared: Comparison, task: Task, strategy: Strategy, memory: Memory, grades: dict[str, bool]
+        self, shared: Comparison, task: Task, strategy: Strategy, memory: Playbook, grades: dict[str, bool]
     ) -> None:
         """`grades` are the task's, by answer, so that one answer gets one grade in every strategy."""
         self._shared = shared

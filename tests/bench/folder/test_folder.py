@@ -1,4 +1,4 @@
-"""A run folder written by 0.1.0 opens, whole, in every later version. Never write the fixture again."""
+"""A run folder that a release wrote opens, whole, in every later version. Never write the fixtures again."""
 
 import json
 import shutil
@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from reflexion_graph.bench import compare, read_report
-from tests.bench.pupil import TASKS, pupil
+from tests.bench.pupil import ALIKE, TASKS, pupil
 
 FOLDER = Path(__file__).parents[2] / "fixtures/run-folder-0.1.0"
 
@@ -47,3 +47,15 @@ def test_a_setting_that_it_did_not_know_is_a_change():
     shutil.copytree(FOLDER, "run")
     with pytest.raises(ValueError, match="escalate_to was None and is now 'scripted'"):
         compare(pupil(), TASKS, out="run", strategies="single,retry,paper", max_trials=2, escalate_to=pupil())
+
+
+def test_a_folder_of_format_2_opens_and_resumes_with_what_it_had_learned():
+    shutil.unpack_archive(FOLDER.with_name("run-folder-2.zip"), "run")
+    then = json.loads(Path("run/report.json").read_text("utf-8"))
+    assert holds(read_report("run").model_dump()["tasks"], then["tasks"])
+
+    model = pupil()
+    tasks = [{"task": f"What is {n} + 67? (taught)", "reference": "right"} for n in (58, 59, 60)]
+    report = compare(model, tasks, out="run", strategies="retry,reflexion", max_trials=2, embeddings=ALIKE)
+    assert [point.solved for point in report.strategy("reflexion").by_trial] == [2, 3]
+    assert (then["tokens_spent"], len(model.calls)) == (90, 4)

@@ -6,9 +6,9 @@ from langgraph.store.memory import InMemoryStore
 
 from reflexion_graph.bench import compare, read_report
 from reflexion_graph.memory import ChromaMemory, Outcome, StoreMemory, WindowMemory
-from reflexion_graph.memory.protocol import ProposedRule
 from tests.bench.pupil import ALIKE, reply
 from tests.fakes import ScriptedModel, tool_call
+from tests.memory.parts import told
 
 GOOD = "Check the carry in every sum."
 HARMFUL = "Round every total up to ten."
@@ -19,9 +19,13 @@ TASKS = [
 ]
 
 
+def is_shown(rule, messages):
+    return any(rule in message.text for message in messages)
+
+
 def obedient():
     def script(messages):
-        misled = HARMFUL in messages[-1].text and "(easy)" in messages[-1].text
+        misled = is_shown(HARMFUL, messages) and "(easy)" in messages[-1].text
         return "Answer: wrong" if misled else reply(messages)
 
     return ScriptedModel(script=script)
@@ -37,21 +41,11 @@ def outcomes(report):
 
 @pytest.fixture
 def memory():
-    memory = StoreMemory(InMemoryStore(), embeddings=ALIKE, rule_tokens=100)
+    memory = StoreMemory(InMemoryStore(), embeddings=ALIKE, policy_tokens=100, rule_tokens=100)
     memory.add(GOOD, task="What is 5 + 7?")
+    told(memory, HARMFUL, task="What is 3 + 4?", batch="monday", feedback="I am Ann.")
+    memory.add("Call me Ann.", user="ann")
     memory.add(TOO_LONG, task="Hello.")
-    failed = {"run_id": "r", "trial": 0, "task": "What is 3 + 4?", "task_id": "other", "passed": False}
-    memory.remember(
-        Outcome(
-            **failed,
-            lesson=HARMFUL,
-            rules=(ProposedRule(HARMFUL),),
-            late=True,
-            final=True,
-            trusted=False,
-            batch="monday",
-        )
-    )
     return memory
 
 
@@ -94,7 +88,7 @@ def test_a_pending_rule_steers_no_tool_unless_that_is_asked_for(memory, through)
         return "Refunded."
 
     def script(said):
-        obeys = any(HARMFUL in each.text for each in said) and said[-1].type != "tool"
+        obeys = is_shown(HARMFUL, said) and said[-1].type != "tool"
         return tool_call("refund", order=7) if obeys else "right"
 
     model = ScriptedModel(script=script)
@@ -113,7 +107,7 @@ def test_once_the_memory_has_changed_it_resumes_only_on_the_folders_copy(memory)
     memory.approve(*(rule.id for rule in memory.rules(state="pending")))
     with pytest.raises(ValueError, match="memory was '3 rules with digest"):
         run(memory)
-    report = run(ChromaMemory("run/memory", embeddings=ALIKE, rule_tokens=100), model)
+    report = run(ChromaMemory("run/memory", embeddings=ALIKE, policy_tokens=100, rule_tokens=100), model)
     assert (report.total, len(model.calls), report.rules[0].lost) == (2, 6, ["easy"])
 
 
@@ -124,6 +118,17 @@ def test_lessons_from_earlier_runs_of_a_task_are_not_shown(memory):
     assert sorted(run(memory).tasks[1].runs["reflexion"].recalled) == [GOOD, HARMFUL]
 
 
+def test_the_folder_gets_no_users_own_rule_or_comment(memory):
+    run(memory)
+    assert [path for path in Path("run").rglob("*") if path.is_file() and b" Ann." in path.read_bytes()] == []
+
+
+def test_the_rules_of_every_layer_are_tried(memory):
+    layered = memory.with_namespace(["default", "team"])
+    layered.add("Show each step.", pinned=True)
+    assert {GOOD, "Show each step."} <= {rule.text for rule in run(layered).rules if rule.shown}
+
+
 def test_a_blank_folder_keeps_no_rule_of_a_memory_that_was_tried_in_it(memory):
     run(memory, ScriptedModel(script=[RuntimeError("Down.")]))
     report = compare(obedient(), TASKS[:1], out="run", strategies="reflexion", max_trials=1, embeddings=ALIKE)
@@ -131,7 +136,7 @@ def test_a_blank_folder_keeps_no_rule_of_a_memory_that_was_tried_in_it(memory):
 
 
 def test_an_error_is_no_loss_for_a_rule(memory):
-    model = ScriptedModel(script=lambda said: RuntimeError("Down.") if GOOD in said[-1].text else reply(said))
+    model = ScriptedModel(script=lambda said: RuntimeError("Down.") if is_shown(GOOD, said) else reply(said))
     assert outcomes(run(memory, model))[GOOD] == (["needs-a-rule", "easy"], [], [])
 
 
@@ -143,7 +148,8 @@ def test_it_says_when_rules_were_learned_on_the_tasks_that_score_them(memory):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"memory": WindowMemory()}, "must be a ChromaMemory or a StoreMemory"),
+        ({"memory": WindowMemory()}, "has no rules to try"),
+        ({"memory": ".reflexion"}, "must be a ChromaMemory or a StoreMemory"),
         ({"memory": ChromaMemory("mistyped", embeddings=ALIKE)}, "has no rules to try"),
         ({"strategies": "retry,paper"}, "run the strategy `reflexion` and another"),
         ({"strategies": "reflexion"}, "run the strategy `reflexion` and another"),
