@@ -1,6 +1,5 @@
 """The rows of a log: each is a conversation, and what people made of it."""
 
-import hashlib
 import logging
 import math
 import os
@@ -11,8 +10,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from reflexion_graph.core.marks import MARK
-from reflexion_graph.learning.conversation import Conversation, read_conversation
+from reflexion_graph.learning.conversation import Conversation, digest, read_conversation
 from reflexion_graph.learning.logs.messages import read_messages
 from reflexion_graph.runtime.rows.reader import read_rows
 from reflexion_graph.runtime.rows.row import Row, as_key
@@ -104,7 +102,7 @@ def _log_row(row: Row, pass_at: float | None) -> LogRow | None:
     times = row.filled(*_AT)
     return LogRow(
         place=row.place,
-        conversation=_told_apart(read_conversation(messages), row.identity(*_ID), user),
+        conversation=_told_apart(read_conversation(messages, user=user), row.identity(*_ID)),
         passed=passed,
         comment=comment,
         better_reply=better_reply,
@@ -119,14 +117,11 @@ def _user(row: Row) -> str | None:
     return replace(row, fields=user).identity("id") if isinstance(user, dict) else row.identity(*_USER)
 
 
-def _told_apart(conversation: Conversation, row_id: str | None, user: str | None) -> Conversation:
+def _told_apart(conversation: Conversation, row_id: str | None) -> Conversation:
     """A reply that names no run is known by its words, and two people may have the same short chat."""
-    marks = [turn.response_metadata.get(MARK) for turn in conversation.turns]
-    is_named = any(isinstance(mark, Mapping) and mark.get("run_id") == conversation.run_id for mark in marks)
-    if is_named or (row_id is None and user is None):
+    if conversation.mark.run_id or row_id is None:
         return conversation
-    key = ascii([conversation.run_id, row_id, user])
-    return replace(conversation, run_id=hashlib.sha256(key.encode()).hexdigest()[:32])
+    return replace(conversation, run_id=digest(conversation.run_id, row_id))
 
 
 def _messages(row: Row) -> list[BaseMessage]:
