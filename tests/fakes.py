@@ -8,8 +8,6 @@ from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from pydantic import Field
 
-from reflexion_graph.memory import Lesson
-
 
 class ScriptedModel(BaseChatModel):
     """Replies from a list, whose last entry repeats, or from a function of the messages.
@@ -53,21 +51,3 @@ def scripted(*replies, name="scripted"):
 
 def tool_call(name, call_id="call", /, **args):
     return AIMessage("", tool_calls=[{"name": name, "args": args, "id": call_id}])
-
-
-class Rulebook:
-    """A memory that recalls each rule whose id is a word of the conversation, and keeps those asked for."""
-
-    learns = True
-
-    def __init__(self, rules):
-        self.rules = rules
-        self.told = []
-
-    def recall(self, task, *, task_id=None, window=3, namespace=None, conversation=(), keep=()):
-        said = " ".join([*conversation, task])
-        ids = dict.fromkeys([*keep, *(word for word in self.rules if word in said)])
-        return [Lesson(id=word, text=self.rules[word]) for word in ids if word in self.rules]
-
-    def remember(self, outcome, *, namespace=None):
-        self.told.append(outcome)

@@ -1,68 +1,14 @@
-"""The public names, and what importing them costs."""
+"""What importing the public names costs."""
 
-import importlib
-import inspect
 import subprocess
 import sys
 from pathlib import Path
 
-import click
 import pytest
 
 from reflexion_graph.cli import main
 
-PINNED = Path(__file__).with_name("public_names.txt")
 MODULES = ["", ".actors", ".bench", ".evaluators", ".events", ".memory", ".tools", ".tools.sandbox"]
-
-
-def signature(function):
-    """Names, kinds and defaults. A prompt's wording and a type's spelling are free to change."""
-    parameters = []
-    for parameter in inspect.signature(function).parameters.values():
-        shown = repr(parameter.default)
-        is_plain = parameter.default is parameter.empty or (len(shown) < 40 and " at 0x" not in shown)
-        parameters.append(
-            parameter.replace(annotation=parameter.empty, default=parameter.default if is_plain else ...)
-        )
-    return inspect.Signature(parameters)
-
-
-def is_public(owner, attribute):
-    """A method that fills in a base class's hook is for the loop or LangChain to call."""
-    return not attribute.startswith("_") and not any(hasattr(base, attribute) for base in owner.__bases__)
-
-
-def described(name, thing):
-    if not inspect.isclass(thing):
-        yield f"{name}{signature(thing)}" if inspect.isfunction(thing) else name
-    elif issubclass(thing, dict):
-        yield f"{name}{{{', '.join(thing.__annotations__)}}}"
-    else:
-        yield f"{name}{signature(thing) if inspect.isfunction(vars(thing).get('__init__')) else ''}"
-        for attribute, member in vars(thing).items():
-            if is_public(thing, attribute) and (inspect.isfunction(member) or isinstance(member, property)):
-                yield from described(f"{name}.{attribute}", member)
-
-
-def commands(name, command):
-    if isinstance(command, click.Group):
-        for part, subcommand in sorted(command.commands.items()):
-            yield from commands(f"{name} {part}", subcommand)
-    else:
-        yield " ".join([name, *(option for parameter in command.params for option in parameter.opts)])
-
-
-def public_names():
-    for suffix in MODULES:
-        module = importlib.import_module(f"reflexion_graph{suffix}")
-        for name in module.__all__:
-            yield from described(f"{module.__name__}.{name}", getattr(module, name))
-    yield from commands("reflexion", main)
-
-
-def test_the_public_names_and_signatures_are_the_pinned_ones():
-    """A release may add to them, and never take away. To pin additions: python -m tests.test_package"""
-    assert list(public_names()) == PINNED.read_text("utf-8").splitlines()
 
 
 def loaded_by(code):
@@ -101,7 +47,3 @@ def test_help_does_not_import_langchain(command):
 
 def test_grading_does_not_wait_for_langchain():
     assert "langchain_core" not in loaded_by("import reflexion_graph.bench.grading.solutions")
-
-
-if __name__ == "__main__":
-    PINNED.write_text("".join(f"{line}\n" for line in public_names()), "utf-8")

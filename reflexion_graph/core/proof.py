@@ -7,6 +7,10 @@ from itertools import pairwise
 from reflexion_graph.core.attempt import WRITTEN_TESTS, Trial
 from reflexion_graph.core.state import StoredLesson
 
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
+"""Chinese and Japanese put no spaces between words, so there each character counts as one."""
+_VALUE = re.compile(r"""\b\d+\b|(?<=['"`])\w+(?=['"`])""", re.ASCII)
+"""A number, or a word in quotes."""
 _SHORTEST_WORD = 4
 """Shorter words are mostly grammar, which any two texts share."""
 
@@ -34,26 +38,24 @@ def _held(rule: str, before: Trial | None, after: Trial, passed: Trial) -> bool:
     """Whether a rule stands although a trial failed after it.
 
     It does if the feedback stated it, or if the next answer took it up and the passing answer kept it. It
-    never does if the passing answer gave up one of its numbers.
+    never does if one of its values came from nowhere, or if the passing answer gave one up.
     """
-    terms = _terms(rule)
-    told = _terms(before["feedback"]) if before else set()
-    kept = _terms(passed["answer"])
-    taken_up = terms & _terms(after["answer"]) - (_terms(before["answer"]) if before else set())
+    failed, feedback = (before["answer"], before["feedback"]) if before else ("", "")
+    values = set(_VALUE.findall(rule.casefold()))
+    terms = _terms(rule, values)
+    told = _terms(feedback, values)
+    kept = _terms(passed["answer"], values)
+    taken_up = (terms & _terms(after["answer"], values)) - _terms(failed, values)
     given_up = taken_up - kept
-    numbers = {term for term in terms if term.isdigit()}
-    if any(term[-1].isdigit() for term in given_up) or not numbers <= told | kept:
+    if not values <= told | kept or any(term.split()[-1] in values for term in given_up):
         return False
     words = {term for term in terms if " " not in term}
-    is_stated = numbers <= told and 2 * len(words & told) > len(words)
+    is_stated = values <= told and 2 * len(words & told) > len(words)
     return is_stated or bool(taken_up and given_up <= told)
 
 
-def _terms(text: str) -> set[str]:
-    """Its long words, its numbers, and each number with the word before it, such as `state 3`."""
-    # Chinese and Japanese put no spaces between words, so there each character counts as one.
-    words = re.findall(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+", text.casefold())
-    telling = {
-        word for word in words if len(word) >= _SHORTEST_WORD or not (word.isascii() and word.isalpha())
-    }
-    return telling | {f"{word} {number}" for word, number in pairwise(words) if number.isdigit()}
+def _terms(text: str, values: set[str]) -> set[str]:
+    """Its long words, those of `values` that it holds, and each with the word before it, as in `state 3`."""
+    words = _WORD.findall(text.casefold())
+    telling = {word for word in words if len(word) >= _SHORTEST_WORD or word in values or not word.isascii()}
+    return telling | {f"{word} {value}" for word, value in pairwise(words) if value in values}

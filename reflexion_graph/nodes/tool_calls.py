@@ -71,7 +71,7 @@ async def call_tool(request: ToolCallRequest, handler: ToolHandler, calls: Calls
     trial, call = _ACTING.get(), request.tool_call
     kept_ids = {step["data"]["id"] for step in trial.run["kept_steps"]}
     if earlier := earlier_result(call, request.state["messages"], kept_ids, trial.run["run_job"]["tools"]):
-        return _answer(request, ALREADY_RUN.format(result=earlier.text))
+        return _answer(request, ALREADY_RUN + earlier.text.removeprefix(ALREADY_RUN))
     if trial.parts.teach and trial.reflector is None and call["name"] in TEACHING_TOOLS:
         return _answer(request, CALL_AGAIN, status="error")
     return await handler(request)

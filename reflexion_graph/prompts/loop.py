@@ -39,9 +39,7 @@ That reply was not accepted, and the user has not seen it. The feedback on it wa
 The tool calls above were really made and their effects stand, so do not repeat them. Make another only \
 if the task still needs it. Then write the whole reply anew, with no mention of earlier tries."""
 
-ALREADY_RUN = """\
-This call was not run again, because you made it before your last reply. It gave:
-{result}"""
+ALREADY_RUN = "This call was not run again, because you made it before your last reply. It gave:\n"
 
 CALL_AGAIN = "Not done, because the conversation was paused. Make the same call again."
 

@@ -6,9 +6,11 @@ from typing import Any
 
 import pytest
 from langchain.agents import create_agent
+from langgraph.store.memory import InMemoryStore
 
 from reflexion_graph import ReflexionMiddleware, create_reflexion
-from reflexion_graph.memory import WindowMemory
+from reflexion_graph.memory import StoreMemory, WindowMemory
+from tests.memory.parts import WORDS
 
 
 @dataclass
@@ -35,6 +37,11 @@ class Driver:
             return [chunk async for chunk in self.graph.astream(given, config, stream_mode=mode)]
 
         return asyncio.run(collect())
+
+
+@pytest.fixture
+def memory():
+    return StoreMemory(InMemoryStore(), embeddings=WORDS)
 
 
 @pytest.fixture(params=["graph-sync", "graph-async", "middleware-sync", "middleware-async"])

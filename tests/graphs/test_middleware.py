@@ -8,6 +8,7 @@ from langchain.agents.middleware import (
     ModelRetryMiddleware,
     SummarizationMiddleware,
     after_agent,
+    after_model,
     before_agent,
     wrap_tool_call,
 )
@@ -178,6 +179,47 @@ def test_a_resumed_run_that_is_kept_from_the_model_ends_without_a_lesson():
 
     assert [(trial["answer"], trial["lesson"]) for trial in result["reflexion"]["trials"]] == [("Lyon", None)]
     assert [message.text for message in result["messages"][1:]] == ["Lyon"]
+
+
+@pytest.mark.parametrize("max_trials", [1, 2])
+def test_another_process_reflects_with_the_agents_model_and_other_middleware_sees_only_real_replies(
+    memory, max_trials
+):
+    model, saver, seen = scripted("Lyon", "Wrong city.", "Paris"), InMemorySaver(), []
+
+    @after_model
+    def log(state, runtime):
+        seen.append(state["messages"][-1].text)
+
+    def worker():
+        def person(attempt):
+            return attempt.answer == "Paris" or interrupt("?")
+
+        ours = reflexion(evaluator=person, memory=memory, max_trials=max_trials)
+        return create_agent(model, middleware=[log, ours], checkpointer=saver)
+
+    worker().invoke(ASK, THREAD)
+    result = worker().invoke(Command(resume=(False, "No.")), THREAD)
+
+    reply = ["Lyon", "Paris"][max_trials - 1]
+    assert ([lesson.text for lesson in memory.lessons()], seen) == (["Wrong city."], ["Lyon", reply])
+    assert [message.text for message in result["messages"][1:]] == [reply]
+
+
+def test_a_subclass_keeps_its_name_and_its_hooks():
+    class Counting(ReflexionMiddleware):
+        turns = 0
+
+        def before_agent(self, state, runtime):
+            self.turns += 1
+            return super().before_agent(state, runtime)
+
+    middleware = Counting(
+        evaluator=lambda attempt: attempt.answer == attempt.reference, memory=WindowMemory()
+    )
+    result = create_agent(scripted("Paris"), middleware=[middleware]).invoke({**ASK, "reference": "Paris"})
+
+    assert (result["reflexion"]["success"], middleware.turns, middleware.name) == (True, 1, "Counting")
 
 
 def test_other_tool_middleware_still_gets_a_tool_message_under_a_time_budget():

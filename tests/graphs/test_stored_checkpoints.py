@@ -24,17 +24,17 @@ def atlas() -> str:
 
 LOOPS = {
     "graph": lambda model, saver, **options: create_reflexion(
-        model, tools=[atlas], checkpointer=saver, **PARTS, **options
+        model, tools=[atlas], checkpointer=saver, **PARTS | options
     ),
     "middleware": lambda model, saver, **options: create_agent(
-        model, [atlas], middleware=[ReflexionMiddleware(**PARTS, **options)], checkpointer=saver
+        model, [atlas], middleware=[ReflexionMiddleware(**PARTS | options)], checkpointer=saver
     ),
 }
 
 
 @pytest.mark.parametrize("name", LOOPS)
 @pytest.mark.parametrize("max_trials", [5, 30])
-@pytest.mark.parametrize("stored_format", [1, 2])
+@pytest.mark.parametrize("stored_format", ["1", "2", "2-rules"])
 def test_a_stored_run_resumes_with_its_trials_lessons_and_tool_results(name, max_trials, stored_format):
     """The run in format 2 allowed 30 trials, so it also shows whether LangGraph still reads its deltas."""
     shutil.unpack_archive(FIXTURES / f"checkpoints-{stored_format}.zip")
@@ -51,3 +51,31 @@ def test_a_stored_run_resumes_with_its_trials_lessons_and_tool_results(name, max
     ]
     assert "Rule: Read the whole entry." in model.prompts[-1]
     assert atlas() in model.prompts[-1]
+
+
+@pytest.mark.parametrize("name", LOOPS)
+def test_a_stored_run_goes_on_with_the_rules_that_it_was_shown(name, memory):
+    shutil.unpack_archive(FIXTURES / "checkpoints-2-rules.zip")
+    model, thread = scripted("Rule: Name the capital.", "Paris"), {"configurable": {"thread_id": name}}
+    with SqliteSaver.from_conn_string("checkpoints.db") as saver:
+        loop = LOOPS[name](model, saver, memory=memory)
+        loop.invoke(Command(resume="no"), thread)
+        result = loop.invoke(Command(resume="yes"), thread)
+
+    recalled = result.get("reflexion", result)["recalled"]
+    assert [rule["text"] in model.prompts[-1] for rule in recalled] == [True] * len(recalled) != []
+    assert [rule.text for rule in memory.rules("pending")] == ["Name the capital."]
+
+
+def test_a_stored_chat_opens_whole_and_takes_its_next_turn(memory):
+    shutil.unpack_archive(FIXTURES / "checkpoints-2-rules.zip")
+    thread = {"configurable": {"thread_id": "chat"}}
+    with SqliteSaver.from_conn_string("checkpoints.db") as saver:
+        agent = create_agent(
+            scripted("Rome"), middleware=[ReflexionMiddleware(memory=memory)], checkpointer=saver
+        )
+        stored = agent.get_state(thread).values
+        result = agent.invoke({"messages": [("user", "And Italy?")]}, thread)
+
+    assert (len(stored["messages"]), stored["reflexion"]["stop_reason"]) == (6, "unjudged")
+    assert (result["messages"][:6], result["reflexion"]["answer"]) == (stored["messages"], "Rome")
