@@ -91,12 +91,14 @@ def merge_in(namespace: Namespace, records: Records, vectors: Mapping[str, Vecto
         and erased.get(lesson.owner or "", "") <= lesson.created
     ]
     known_uses = namespace.get(Use, (use.id for use in records.uses))
-    namespace.put(*sources, *lessons, *(use for use in records.uses if use.id not in known_uses))
     stored = namespace.get(Change, (change.id for change in records.changes))
     new = [change for change in records.changes if change.rule not in gone and change.id not in stored]
     # A rule's changes go together, so that no reader sees it in a state that it had left.
     new.sort(key=lambda change: (change.rule, change.revision))
-    namespace.write([put_step(change) for change in new], vectors=vectors)
+    steps = [put_step(change) for change in new]
+    vectors = namespace.vectors_for(steps, vectors or {})
+    namespace.put(*sources, *lessons, *(use for use in records.uses if use.id not in known_uses))
+    namespace.write(steps, vectors=vectors)
 
 
 def copy(source: Namespace, target: Namespace) -> None:

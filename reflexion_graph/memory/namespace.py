@@ -151,7 +151,7 @@ class Namespace:
         writes = _writes(steps)
         for some in writes:
             # Before anything is stored, so that a failing embedder leaves no half-done write.
-            known = self._vectors_for(some, vectors or {})
+            known = self.vectors_for(some, vectors or {})
             is_scrubbed = scrub and some is writes[-1]
             marks = {secrets.token_hex(8): {"steps": part, "scrub": is_scrubbed} for part in _parts(some)}
             _running.update(marks)
@@ -175,7 +175,8 @@ class Namespace:
             self._put_marks({"embedder": embedder} if embedder else {})
         self.marks()
 
-    def _vectors_for(self, steps: Sequence[Step], given: Mapping[str, Vector]) -> dict[str, Vector]:
+    def vectors_for(self, steps: Sequence[Step], given: Mapping[str, Vector]) -> dict[str, Vector]:
+        """The vector of each wording that these steps set."""
         changes = [step.value for step in steps if step.table == "changes" and step.value]
         texts = {change["fields"]["text"] for change in changes if "text" in change.get("fields", ())}
         missing = sorted(texts - given.keys())

@@ -116,7 +116,7 @@ def test_a_kill_at_any_write_leaves_all_of_it_or_none_for_running_workers(action
 
         return patched
 
-    for last in count():
+    for last in count():  # noqa: B007
         memory = StoreMemory(store := InMemoryStore(), embeddings=WORDS)
         worker = StoreMemory(store, embeddings=BagOfWords(size=1_024))
         old, writes = memory.add("Old."), count()

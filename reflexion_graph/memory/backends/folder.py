@@ -137,7 +137,12 @@ class Folder:
             self._close()
         self._seen = stamp
         if self._collections is None:
-            self._collections = Collections(chromadb.PersistentClient(self._spelling, settings()))
+            try:
+                client = chromadb.PersistentClient(self._spelling, settings())
+            except AttributeError:
+                # Chroma keeps a database that failed to start, and lets go of it with this error.
+                client = chromadb.PersistentClient(self._spelling, settings())
+            self._collections = Collections(client)
         return self._collections
 
     def _close(self) -> None:
