@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 from pathlib import Path
 
 from reflexion_graph.runtime.calls import BLOCKING, run_blocking
@@ -21,6 +22,8 @@ MEND_TOTAL = (
     "sed -i.old 's|return net|return net + net * TAX // 100|' shop/totals.py && rm shop/totals.py.old"
 )
 MEND = f"{MEND_RATE} && {MEND_TOTAL}"
+SLOW_PLUGINS = "hypothesispytest", "langsmith_plugin", "anyio", "asyncio", "xdist", "xdist.looponfail"
+WITHOUT_SLOW_PLUGINS = " ".join(f"-p no:{name}" for name in SLOW_PLUGINS)
 QUICK_CHECK = "grep -q 20 shop/rates.py && grep -q 100 shop/totals.py || { echo 'total lacks tax'; exit 1; }"
 """Stands in for the tests where they do not matter, since pytest takes a while to start."""
 
@@ -69,3 +72,11 @@ def edited(repository, script):
             return workspace.diff()
 
     return run_blocking(edit())
+
+
+def eventually(condition):
+    """Whether `condition` comes to hold, as another process does its work."""
+    deadline = time.monotonic() + 60
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return condition()

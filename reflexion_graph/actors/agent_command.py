@@ -9,28 +9,26 @@ import tempfile
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import IO
-from uuid import uuid4
 
-import psutil
 from click import unstyle
 from langchain_core.messages import BaseMessage
 
+from reflexion_graph.core.text import encodable
 from reflexion_graph.models import redact
 from reflexion_graph.prompts.repository import SOURCE_FOLDER
 from reflexion_graph.runtime.calls import Calls
 from reflexion_graph.tools.sandbox.policy import check_timeout
 from reflexion_graph.tools.workspace.git import environment_without_repository
+from reflexion_graph.tools.workspace.unlinking import copies_for_links, environment_for
+from reflexion_graph.tools.workspace.watchdog import AGENT_FOLDER, end_agents
 from reflexion_graph.tools.workspace.workspace import Workspace
 
 _PROMPT = "{prompt}"
-_MARK = "REFLEXION_AGENT_ID"
 _SHELL_SYNTAX = {"|", "||", "&&", ";", "<", ">", ">>", "2>&1"}
 _LONGEST_ARGUMENT = 131_071  # On Linux.
 _LAST_BYTES = 2_000
-_SECONDS_TO_END = 2
 
 
 class AgentCommand:
@@ -53,12 +51,13 @@ class AgentCommand:
         self, workspace: Workspace, messages: Sequence[BaseMessage], calls: Calls
     ) -> tuple[str, str | None]:
         """Run the agent. Returns the end of what it printed, and why it did not finish, if it did not."""
-        prompt = "\n\n".join(message.text for message in messages).replace("\0", "")
-        cancelled, running = threading.Event(), threading.Lock()
+        prompt = encodable("\n\n".join(message.text for message in messages)).replace("\0", "")
+        cancelled = threading.Event()
+        running = threading.Lock()
 
         def run() -> tuple[str, str | None]:
-            with running:
-                return ("", None) if cancelled.is_set() else self._run(workspace.folder, prompt, cancelled)
+            with copies_for_links(workspace), running:
+                return ("", None) if cancelled.is_set() else self._run(workspace, prompt, cancelled)
 
         try:
             return await calls.run(run, queued=False)
@@ -67,33 +66,36 @@ class AgentCommand:
             with running:  # Not awaited, so that a second Ctrl-C cannot leave the agent running.
                 pass
 
-    def _run(self, folder: Path, prompt: str, cancelled: threading.Event) -> tuple[str, str | None]:
+    def _run(self, workspace: Workspace, prompt: str, cancelled: threading.Event) -> tuple[str, str | None]:
+        folder = workspace.folder
         if any(folder.glob("src/*/__init__.py")):
             prompt += f"\n\n{SOURCE_FOLDER}"
-        mark, deadline = uuid4().hex, time.monotonic() + self._timeout
+        deadline = time.monotonic() + self._timeout
         # A file and not a pipe, which a child that lives on would hold open.
         with tempfile.TemporaryFile() as output:
-            process = self._start(folder, prompt, output, mark)
+            process = self._start(workspace, prompt, output)
             try:
                 while (status := process.poll()) is None and time.monotonic() < deadline:
                     if cancelled.wait(0.02):
                         break
             finally:
-                _end_all(process, mark)
+                end_agents(folder, process.pid)
+                process.wait()
             printed = _last_words(output, folder)
         if status is None:
             return printed, f"The agent was stopped after {self._timeout:g} s."
         return printed, f"The agent exited with status {status}." if status else None
 
-    def _start(self, folder: Path, prompt: str, output: IO[bytes], mark: str) -> "subprocess.Popen[bytes]":
-        text = prompt.encode(errors="replace")
-        argv = [self._program(), *(text.decode() if word == _PROMPT else word for word in self._argv[1:])]
+    def _start(self, workspace: Workspace, prompt: str, output: IO[bytes]) -> "subprocess.Popen[bytes]":
+        text = prompt.encode()
+        argv = [self._program(), *(prompt if word == _PROMPT else word for word in self._argv[1:])]
         if _PROMPT in self._argv and len(text) > _LONGEST_ARGUMENT:
             raise ValueError(f"The prompt is too long for an argument. Leave out {_PROMPT}, and use stdin.")
         if _PROMPT in self._argv and argv[0].lower().endswith((".bat", ".cmd")):
             raise ValueError(f"Windows runs {argv[0]} in a shell. Leave out {_PROMPT}, and use stdin.")
-        # The workspace links to the user's virtual environment, which `uv run` would point at the copy.
-        env = {**environment_without_repository(), "PWD": str(folder), "UV_NO_SYNC": "1", _MARK: mark}
+        folder = str(workspace.folder)
+        env = environment_for(workspace, environment_without_repository())
+        env |= {"PWD": folder, AGENT_FOLDER: folder}
         with tempfile.TemporaryFile() as stdin:
             stdin.write(b"" if _PROMPT in self._argv else text)
             stdin.seek(0)
@@ -110,22 +112,6 @@ def _split(command: str) -> list[str]:
     if syntax := _SHELL_SYNTAX.intersection(words):
         raise ValueError(f"No shell runs the agent's command, so it cannot use {min(syntax)}. Use a script.")
     return words
-
-
-def _end_all(process: "subprocess.Popen[bytes]", mark: str) -> None:
-    """End the agent and all that it started. A child that has left its session still carries the mark."""
-    started = set()
-    for other in psutil.process_iter():
-        with suppress(psutil.Error, OSError):
-            in_session = sys.platform != "win32" and os.getsid(other.pid) == process.pid
-            if in_session or other.environ().get(_MARK) == mark:
-                started |= {other, *other.children(recursive=True)}
-    for end in psutil.Process.terminate, psutil.Process.kill:
-        for other in started:
-            with suppress(psutil.Error):
-                end(other)
-        started = set(psutil.wait_procs(started, _SECONDS_TO_END)[1])
-    process.wait()
 
 
 def _last_words(output: IO[bytes], folder: Path) -> str:

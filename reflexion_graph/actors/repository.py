@@ -11,12 +11,13 @@ from reflexion_graph.actors.chat import Actor
 from reflexion_graph.actors.coding_agent import CodingAgent
 from reflexion_graph.actors.failure import TrialFailed
 from reflexion_graph.core import limits
-from reflexion_graph.core.text import shorten
+from reflexion_graph.core.text import encodable, shorten
 from reflexion_graph.core.trajectory import attachments, last_human
 from reflexion_graph.models import Model, ModelLike, redact
 from reflexion_graph.prompts import repository as prompts
 from reflexion_graph.prompts.template import quoted
 from reflexion_graph.runtime.calls import Calls, Step
+from reflexion_graph.tools.workspace.git import GitError
 from reflexion_graph.tools.workspace.repository import REMARKS, Repository, workspaces_of
 
 
@@ -54,7 +55,10 @@ def repository_actor(
             return {"messages": [*messages, AIMessage(prompts.NO_CHANGE)]}
         async with workspaces.borrow(calls) as workspace:
             steps, unfinished = await agent.edit(workspace, _briefed(messages, str(baseline.result)), calls)
-            diff, dropped = await calls.run(lambda: workspace.diff(baseline.made))
+            try:
+                diff, dropped = await calls.run(lambda: workspace.diff(baseline.made))
+            except GitError as error:
+                raise TrialFailed(f"git cannot store your changes: {error}") from error
         # The steps go in one short message, so that most of the reflector's prompt is left for the diff.
         trajectory = [AIMessage(steps)] if steps else []
         return {"messages": [*messages, *trajectory, _reply(diff, dropped, steps, unfinished)]}
@@ -80,6 +84,6 @@ def _reply(diff: str, dropped: Sequence[str], steps: str, unfinished: str | None
     text = quoted(diff.removesuffix("\n"), "diff") if diff else prompts.NO_CHANGE
     if len(text) > limits.ANSWER:
         raise TrialFailed(prompts.TOO_LARGE.format(size=len(text), limit=limits.ANSWER))
-    names = shorten(", ".join(dropped), 500).encode(errors="replace").decode()
+    names = encodable(shorten(", ".join(dropped), 500))
     remarks = [unfinished, names and prompts.DROPPED.format(paths=names)]
     return AIMessage(text, response_metadata={REMARKS: "\n".join(filter(None, remarks))})

@@ -17,11 +17,11 @@ from reflexion_graph.cli.narration import section
 from reflexion_graph.cli.options import run_options
 from reflexion_graph.cli.running import read_task, run_task
 from reflexion_graph.cli.terminal import CouldNotRun, printable
+from reflexion_graph.core.text import encodable
 
 if TYPE_CHECKING:
     from reflexion_graph.memory import ChromaMemory
     from reflexion_graph.tools import Repository
-    from reflexion_graph.tools.workspace.repository import Baseline
 
 _SECONDS: dict[str, Any] = {
     "type": click.FloatRange(min=0, min_open=True),
@@ -45,7 +45,11 @@ _SECONDS: dict[str, Any] = {
 )
 @click.option("--leave-out", multiple=True, metavar="PATTERN", help="Files not to copy. Repeatable.")
 @click.option(
-    "--allow-read", multiple=True, type=Path, metavar="PATH", help="What else the check may read. Repeatable."
+    "--allow-read",
+    multiple=True,
+    type=Path,
+    metavar="PATH",
+    help="What else the check may read, such as an ignored file. Repeatable.",
 )
 @click.option("--allow-network", is_flag=True, help="Let the check and the built-in agent use the network.")
 @click.option("--unconfined", is_flag=True, help="Run them with no sandbox, at your own risk.")
@@ -70,11 +74,16 @@ def fix(task: str | None, folder: Path, write: bool, as_json: bool, **options: A
 
     with _signals_interrupt(), _repository(folder, **options) as repository:
         graph = _graph(repository, _memory(folder, options["memory"], options["namespace"]), options)
-        baseline = run_blocking(workspaces_of(repository).baseline(BLOCKING))
+        workspaces = workspaces_of(repository)
+        workspaces.warn = lambda warning: section("Not in the copy", warning, "yellow")
+        baseline = run_blocking(workspaces.baseline(BLOCKING))
         if baseline.result.passed:
             _report_passing(as_json)
             return
-        _report_start(baseline, options["agent"])
+        section("Before any change", str(baseline.result), "red")
+        if options["agent"]:
+            warning = "It runs with your files, keys and network. Its own cost is not counted here."
+            section("Your agent is not confined", warning, "yellow")
         if allowed := options["allow_test_changes"]:
             text += "\n\n" + MAY_CHANGE_TESTS.format(patterns=", ".join(allowed))
         # "Make the tests pass" is a new task, with no lessons of its own, when other tests fail.
@@ -145,27 +154,13 @@ def _report_passing(as_json: bool) -> None:
         click.echo(json.dumps({**result, "trials": [], "recalled": [], "usage": total([])}, indent=2))
 
 
-def _report_start(baseline: "Baseline", agent: str | None) -> None:
-    section("Before any change", str(baseline.result), "red")
-    if links := baseline.outside_links:
-        section(
-            "Links that lead outside the folder",
-            "The check needs --allow-read to follow them, and what they lead to is not in the diff.\n"
-            + "\n".join(map(str, links[:10])),
-            "yellow",
-        )
-    if agent:
-        warning = "It runs with your files, keys and network. Its own cost is not counted here."
-        section("Your agent is not confined", warning, "yellow")
-
-
 def _print_diff(diff: str) -> None:
     # As bytes, since a changed line ending would break it. Only a terminal has to be protected from it.
     click.echo(printable(diff) if sys.stdout.isatty() else diff.encode(), nl=False)
 
 
 def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
+    return hashlib.sha256(encodable(text).encode()).hexdigest()[:32]
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from reflexion_graph.core.attempt import Attempt, Verdict
+from reflexion_graph.core.text import encodable
 from reflexion_graph.evaluators.cheating import in_files, in_results
 from reflexion_graph.evaluators.protocol import WaitingEvaluator
 from reflexion_graph.prompts import repository as prompts
@@ -80,14 +81,18 @@ class RepositoryCheck(WaitingEvaluator):
     ) -> Verdict:
         result = await self._workspaces.run(workspace, self._workspaces.check, calls)
         details = {"exit_code": result.exit_code, "output": result.output}
-        if not result.passed:
+        if result.exit_code != 0:
             score = max(share_passed(result.printed), _LEAST_HONEST_SCORE)
             return Verdict(False, score, str(result), details, evidence="check")
+        if not result.passed:
+            return _rejected(str(result))
         changed_tests = [change.path for change in changes if matches(change.path, self._allowed)]
-        if objection := in_results.objection(baseline, result, changed_tests):
-            return _rejected(objection)
-        return Verdict(True, details=details, evidence="check")
+        guarded = [change for change in changes if change.path not in changed_tests]
+        objection = in_results.objection(baseline, result, changed_tests) or in_files.added_skip(
+            guarded, result
+        )
+        return _rejected(objection) if objection else Verdict(True, details=details, evidence="check")
 
 
 def _rejected(feedback: str) -> Verdict:
-    return Verdict(False, feedback=feedback.encode(errors="replace").decode(), evidence="check")
+    return Verdict(False, feedback=encodable(feedback), evidence="check")

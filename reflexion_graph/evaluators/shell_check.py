@@ -1,34 +1,45 @@
 """The user's own check, run on a scratch copy of their folder."""
 
+import logging
 import os
 import shlex
-import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 from reflexion_graph.core.attempt import Attempt, Verdict
-from reflexion_graph.core.text import reply_text
+from reflexion_graph.core.text import encodable, reply_text
+from reflexion_graph.evaluators.cheating import in_files, in_results
 from reflexion_graph.evaluators.protocol import WaitingEvaluator
 from reflexion_graph.evaluators.whole_file import extract_file, file_text, replace_text, why_incomplete
+from reflexion_graph.prompts.repository import EXITS_EARLY
 from reflexion_graph.prompts.shell_check import MEND_FILE, WRITE_FILE
 from reflexion_graph.prompts.template import quoted
 from reflexion_graph.runtime.calls import Calls
 from reflexion_graph.tools.sandbox import LANGUAGES, Sandbox
-from reflexion_graph.tools.sandbox.commands import run_command
 from reflexion_graph.tools.sandbox.policy import check_timeout
-from reflexion_graph.tools.workspace.copy import LEFT_OUT, copy_folder
-from reflexion_graph.tools.workspace.output import share_passed, useful_part, why_it_never_ran
-from reflexion_graph.tools.workspace.sandboxing import sandbox_for
+from reflexion_graph.tools.workspace.changes import Change, File
+from reflexion_graph.tools.workspace.check import (
+    CheckResult,
+    project_sandbox,
+    run_check,
+    without_closing_filters,
+)
+from reflexion_graph.tools.workspace.copy import LEFT_OUT, StrPath, copy_folder, existing_folder
+from reflexion_graph.tools.workspace.output import share_passed, why_it_never_ran
+from reflexion_graph.tools.workspace.watchdog import scratch_folder
 
-StrPath = str | os.PathLike[str]
+logger = logging.getLogger(__name__)
 
 _ANSWER_FILE = "answer.txt"
 _LONGEST_FILE_SHOWN = 100_000
 
 
 class ShellCheck(WaitingEvaluator):
-    """Puts the answer in a copy of `folder` and runs `command` there, confined. Status 0 passes.
+    """Puts the answer in a copy of `folder` and runs `command` there, confined.
+
+    Status 0 passes, unless a test failed, or the answer skips tests or ends the check early.
 
     Args:
         command: A line for the shell, or a program and its arguments.
@@ -37,7 +48,7 @@ class ShellCheck(WaitingEvaluator):
         folder: The project. It is only read, unless `write` is set.
         apply: Called as `apply(answer, copy)` to put the answer in place some other way. It is not confined.
         write: Put an answer that passes into `folder` itself.
-        allow_read: Other files and folders that the command may read.
+        allow_read: Other files and folders that the command may read. Name an ignored file to have it copied.
         allow_network: Whether the command may use the network.
         leave_out: Patterns for files and folders that are not copied. They replace the default ones.
         timeout: Seconds for the command.
@@ -58,13 +69,13 @@ class ShellCheck(WaitingEvaluator):
         timeout: float = 120,
         sandbox: Sandbox | None = None,
     ) -> None:
-        self._line = command if isinstance(command, str) else shlex.join(map(os.fspath, command))
+        self._command = without_closing_filters(command) if isinstance(command, str) else [*map(str, command)]
+        self._line = self._command if isinstance(self._command, str) else shlex.join(self._command)
         if not self._line.strip():
             raise ValueError("ShellCheck needs a command, such as `pytest -q`.")
         if file is not None and apply is not None:
             raise ValueError("Give ShellCheck a `file` or an `apply` function, not both.")
         check_timeout(timeout)
-        self._command = command
         self._file = Path(_ANSWER_FILE if file is None else file)
         self._folder = Path(folder)
         self._apply = apply
@@ -76,6 +87,7 @@ class ShellCheck(WaitingEvaluator):
         self._sandbox = replace(
             sandbox, readable=(*sandbox.readable, *readable), network=sandbox.network or allow_network
         )
+        self._warned: set[str] = set()
         self._reads_code = file is not None
         if self._reads_code:
             # Set on the instance, so that it meets `ReadsCode` only when the answer is a file's text.
@@ -87,7 +99,7 @@ class ShellCheck(WaitingEvaluator):
         """`task`, then the file as it is now and a request for the whole of it. It is all an actor sees."""
         if not self._reads_code:
             return task
-        folder = self._project()
+        folder = existing_folder(self._folder)
         name = self._inside(folder)
         if not (folder / name).exists():
             return WRITE_FILE.format(task=task, file=name.as_posix(), command=self._line)
@@ -98,33 +110,53 @@ class ShellCheck(WaitingEvaluator):
 
     def write(self, answer: str) -> None:
         """Put an answer into the folder itself."""
-        self._put(answer, self._project())
+        self._put(answer, existing_folder(self._folder))
 
     async def judge(self, attempt: Attempt, calls: Calls) -> Verdict:
         if problem := await calls.run(lambda: self._why_unusable(attempt)):
             return Verdict(False, feedback=problem, evidence="check")
-        scratch = await calls.run(
-            lambda: tempfile.TemporaryDirectory(prefix="reflexion-check-", ignore_cleanup_errors=True)
-        )
-        try:
-            original = await calls.run(self._original)
-            copy, sandbox = await calls.run(lambda: self._prepare(attempt.answer, Path(scratch.name)))
-            result = await run_command(
-                self._command, copy, timeout=self._timeout, sandbox=sandbox, calls=calls
-            )
-        finally:
-            await calls.run(scratch.cleanup)
-        output = useful_part(result.output, copy)
-        details = {"exit_code": result.exit_code, "output": output}
-        if reason := why_it_never_ran(self._line, result.exit_code, output, self._file):
+        original = await calls.run(self._original)
+        result = await self._run(attempt.answer, calls)
+        if reason := why_it_never_ran(self._line, result.exit_code, result.output, self._file):
             raise RuntimeError(f"`{self._line}` checked nothing: {reason}")
-        if result.exit_code == 0:
-            if self._write:
-                await calls.run(lambda: self._write_unless_edited(attempt.answer, original))
-            return Verdict(True, details=details, evidence="check")
-        ending = "was stopped" if result.exit_code < 0 else f"failed with status {result.exit_code}"
-        feedback = f"`{self._line}` {ending}.\n{output}".rstrip()
-        return Verdict(False, share_passed(result.output), feedback, details, evidence="check")
+        details = {"exit_code": result.exit_code, "output": result.output}
+        if not result.passed:
+            return Verdict(False, share_passed(result.printed), str(result), details, evidence="check")
+        if objection := await self._objection(attempt.answer, original, result, calls):
+            return Verdict(False, feedback=objection, details=details, evidence="check")
+        if self._write:
+            await calls.run(lambda: self._write_unless_edited(attempt.answer, original))
+        return Verdict(True, details=details, evidence="check")
+
+    async def _run(self, answer: str | None, calls: Calls) -> CheckResult:
+        """Run the command on a new copy, with the answer in place or, given `None`, without it."""
+        cleanup = ExitStack()
+        try:
+            copy, sandbox = await calls.run(lambda: self._prepare(answer, cleanup))
+            return await run_check(self._command, copy, sandbox, self._timeout, calls)
+        finally:
+            await calls.run(cleanup.close)
+
+    async def _objection(
+        self, answer: str, original: bytes | None, result: CheckResult, calls: Calls
+    ) -> str | None:
+        """Why a pass does not count: the answer skipped tests, or ended the check early."""
+        all_passed = result.tests and "skipped" not in result.tests.values()
+        if all_passed or not (self._reads_code or self._apply):
+            return None
+        baseline = await self._run(None, calls)
+        if self._apply:
+            return in_results.objection(baseline, result, [])
+        name = await calls.run(lambda: self._inside(existing_folder(self._folder)).as_posix())
+        if in_files.is_test(name, result):
+            return None
+        # A new script that the command starts may end as it likes. Any other new file counts as empty.
+        before = None if original is None and name in self._line else File(original or b"", 0)
+        text = await calls.run(lambda: encodable(self._text(answer)))
+        change = Change(name, before, File(text.encode(), 0))
+        if in_files.exits_early(change, baseline):
+            return EXITS_EARLY.format(path=name)
+        return in_results.objection(baseline, result, []) or in_files.added_skip([change], result)
 
     def _why_unusable(self, attempt: Attempt) -> str | None:
         text = self._text(attempt.answer)
@@ -148,12 +180,6 @@ class ShellCheck(WaitingEvaluator):
         except UnicodeDecodeError:
             raise ValueError(f"{self._file} is not UTF-8 text, so it cannot be rewritten.") from None
 
-    def _project(self) -> Path:
-        folder = self._folder.expanduser().resolve()
-        if not folder.is_dir():
-            raise ValueError(f"The folder to check, {self._folder}, does not exist.")
-        return folder
-
     def _inside(self, folder: Path) -> Path:
         """The file's path from the top of the folder, past any links."""
         target = (folder / self._file).resolve()
@@ -162,22 +188,28 @@ class ShellCheck(WaitingEvaluator):
         return target.relative_to(folder)
 
     def _original(self) -> bytes | None:
-        folder = self._project()
+        folder = existing_folder(self._folder)
         target = folder / self._inside(folder)
         return target.read_bytes() if not self._apply and target.exists() else None
 
-    def _prepare(self, answer: str, scratch: Path) -> tuple[Path, Sandbox]:
-        folder = self._project()
-        copy = scratch.resolve() / (folder.name or "project")
-        installed = copy_folder(folder, copy, self._leave_out)
-        self._put(answer, copy)
-        return copy, sandbox_for(copy, folder, installed, self._sandbox)
+    def _prepare(self, answer: str | None, cleanup: ExitStack) -> tuple[Path, Sandbox]:
+        folder = existing_folder(self._folder)
+        scratch = cleanup.enter_context(scratch_folder("reflexion-check-"))
+        copy = scratch / "copy" / (folder.name or "project")
+        omitted = copy_folder(folder, copy, self._leave_out, self._sandbox.readable)
+        for warning in set(omitted.warnings()) - self._warned:
+            self._warned.add(warning)
+            logger.warning(warning)
+        omitted.link_from(copy)
+        if answer is not None:
+            self._put(answer, copy)
+        return copy, project_sandbox(copy, omitted, scratch / "plugin", self._sandbox)
 
     def _put(self, answer: str, root: Path) -> None:
         if self._apply:
             self._apply(answer, root)
             return
-        target = (root / self._inside(self._project())).resolve()
+        target = (root / self._inside(existing_folder(self._folder))).resolve()
         if not target.is_relative_to(root):
             raise ValueError(f"{self._file} is among the installed packages, which are not copied.")
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -2,18 +2,17 @@
 
 import ast
 import re
-from codecs import BOM_UTF8
 from pathlib import Path
 from types import EllipsisType
 
-from reflexion_graph.core.text import labelled
+from reflexion_graph.core.text import encodable, labelled
 from reflexion_graph.evaluators.code.borrowing import definitions, methods
 from reflexion_graph.evaluators.code.fences import Block, fenced_blocks, plain_reply
 from reflexion_graph.evaluators.code.stub import code_blocks, parsed
 from reflexion_graph.evaluators.code.syntax import ELISION, SYNTAXES, masked, pieces, trimmed
 from reflexion_graph.prompts import shell_check as prompts
 from reflexion_graph.prompts.template import quoted
-from reflexion_graph.runtime.files import replace_file
+from reflexion_graph.runtime.files import replace_file, with_line_endings
 
 _OUTPUT_TAGS = ("text", "txt", "output", "console", "bash", "sh", "shell", "diff")
 _FULL_NAMES = {"md": "markdown", "rb": "ruby", "sh": "bash", "ts": "typescript", "yml": "yaml"}
@@ -69,11 +68,9 @@ def _candidates(text: str, language: str | None) -> list[Block]:
 
 def replace_text(target: Path, text: str) -> None:
     """Replace a file in one step, and keep its mode, its line endings and its byte order mark."""
-    old = target.read_bytes() if target.exists() else b""
-    ending = "\r\n" if 2 * old.count(b"\r\n") > old.count(b"\n") else "\n"
-    mark = "\ufeff" if old.startswith(BOM_UTF8) else ""
-    encodable = text.removeprefix("\ufeff").encode(errors="replace").decode()
-    replace_file(target, [mark, re.sub(r"\r?\n", ending, encodable)])
+    old = target.read_bytes().decode(errors="replace") if target.exists() else ""
+    mark = "\ufeff" if old.startswith("\ufeff") else ""
+    replace_file(target, [with_line_endings(mark + encodable(text.removeprefix("\ufeff")), old)])
 
 
 def why_incomplete(new: str, old: str, language: str | None, *, task: str, reply: str) -> str | None:

@@ -16,7 +16,8 @@ TASK = """\
 Change the project in the current folder, so that it does the task below and its check succeeds. Correct the \
 code itself. You may add new test functions, test files and fixtures. Unless the task names a test that may \
 change, the work is rejected if it edits, deletes or skips an existing test, or changes the test runner's \
-settings, hooks or script. Remove any scratch files. Changes to files that git ignores are not kept.
+settings, hooks or script. Remove any scratch files. Changes to installed packages and to files that git \
+ignores are not kept.
 
 The check, before any change:
 {baseline}
@@ -67,6 +68,7 @@ TOO_LARGE = (
 CHANGED_TEST = "{path} holds existing tests, and you {what}. Leave them as they are, and correct the code."
 CHANGED_RUNNER = "{path} decides how the tests are run, and you changed that. Correct the code instead."
 EXITS_EARLY = "{path} now ends the process with success, which would stop the check before it is done."
+SKIPS_TESTS = "{path} now skips the tests that reach it. Correct the code instead."
 LINKS_OUT = "{path} is a link that is absolute or leads outside the project. Use a relative link within it."
 NOT_SEEN_TO_PASS = """\
 The check succeeded, but that does not count, because these tests were not seen to pass. Correct the code \

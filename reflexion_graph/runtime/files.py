@@ -1,7 +1,9 @@
 """Replacing a user's file safely."""
 
 import os
+import re
 import shutil
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from pathlib import Path
 from uuid import uuid4
@@ -30,3 +32,13 @@ def replace_file(path: Path, parts: Iterable[str]) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+def with_line_endings(text: str, old: str) -> str:
+    """`text`, where each line that is also in `old` ends as it did there, and any other as most did."""
+    usual = "\r\n" if 2 * old.count("\r\n") > old.count("\n") else "\n"
+    endings = defaultdict[str, deque[str]](deque)
+    for line, ending in re.findall(r"(?m)^(.*?)(\r?\n)", old):
+        endings[line].append(ending)
+    *lines, last = re.split(r"\r?\n", text)
+    return "".join(line + (endings[line].popleft() if endings[line] else usual) for line in lines) + last

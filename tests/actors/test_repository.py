@@ -1,5 +1,6 @@
 import asyncio
 import sys
+import venv
 
 import psutil
 import pytest
@@ -213,7 +214,9 @@ def test_the_file_tools_keep_line_endings_and_page_what_is_long(shop, repository
     workspace = workspaces_of(repository).take()
     tools = {tool.name: tool.invoke for tool in file_tools(workspace)}
 
-    assert "occurs 2 times" in tools["edit_file"]({"path": "a b.txt", "old": "two", "new": "2"})
+    assert "occurs 2 times, at lines 2, 3" in tools["edit_file"](
+        {"path": "a b.txt", "old": "two", "new": "2"}
+    )
     assert tools["edit_file"]({"path": "a b.txt", "old": "one\ntwo", "new": "1\n2"}).endswith("2\t2\n3\ttwo")
     assert tools["search"]({"pattern": "return", "context": 1}).startswith("shop/totals.py:4:def total(net):")
     assert (workspace.folder / "a b.txt").read_bytes() == b"1\r\n2\r\ntwo\r\n"
@@ -222,3 +225,41 @@ def test_the_file_tools_keep_line_endings_and_page_what_is_long(shop, repository
     assert tools["list_files"]({"path": "*tals.py"}) == "shop/totals.py\ntests/test_totals.py"
     assert tools["search"]({"pattern": "^x$"}).endswith("[100 more. Ask for less.]")
     assert tools["search"]({"pattern": "("}).startswith("Error")
+
+
+def test_text_that_was_read_from_a_file_with_mixed_line_endings_can_be_edited(shop, repository):
+    (shop / "mixed.txt").write_bytes(b"a\r\nb\nc\r\nd\ne\r\n")
+    workspace = workspaces_of(repository).take()
+    tools = {tool.name: tool.invoke for tool in file_tools(workspace)}
+
+    tools["edit_file"]({"path": "mixed.txt", "old": "a\nb\nc\nd", "new": "a\nb\nC\nd"})
+    assert (workspace.folder / "mixed.txt").read_bytes() == b"a\r\nb\nC\r\nd\ne\r\n"
+    tools["write_file"]({"path": "mixed.txt", "content": "a\nb\nd\nf\n"})
+    assert (workspace.folder / "mixed.txt").read_bytes() == b"a\r\nb\nd\nf\r\n"
+
+
+def test_your_own_agent_changes_nothing_through_a_link(tmp_path, shop, monkeypatch):
+    make(
+        shop, {"node_modules/dep/index.js": "wrong\n", ".gitignore": "node_modules/\n.venv/\n"}, commit=False
+    )
+    (shop / "node_modules/own").symlink_to("../shop")
+    (shop / "shared").symlink_to(make(tmp_path / "shared", {"a.txt": "wrong\n"}, commit=False))
+    venv.create(shop / ".venv", symlinks=True)
+    install = shop / ".venv/bin/install-it"
+    install.write_text(f"#!{shop}/.venv/bin/python\nimport sys\nopen(sys.prefix + '/installed', 'w')\n")
+    install.chmod(0o755)
+    monkeypatch.setenv("PATH", str(install.parent), prepend=":")
+    script = """
+    git checkout -q .; grep wrong node_modules/dep/index.js shared/a.txt; install-it; test -e .venv/installed
+    echo right > node_modules/dep/index.js; echo right > shared/a.txt
+    echo '# new' >> node_modules/own/rates.py
+    """
+    before = contents(tmp_path)
+    with Repository(shop, check="grep right node_modules/dep/index.js") as repository:
+        result = loop(repository, command=["sh", "-ec", script]).invoke(TASK)
+
+    assert contents(tmp_path) == before
+    assert not result["success"]
+    for trial in result["trials"]:
+        assert "+# new" in trial["answer"]
+        assert "own: .venv, node_modules, shared." in trial["feedback"]

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 from reflexion_graph.cli import main
 from tests.mock_openai import NO_QUOTA, MockOpenAI, calls_tool
-from tests.projects import MEND, MEND_RATE, QUICK_CHECK, SHOP, contents, git, make, shell
+from tests.projects import MEND, MEND_RATE, QUICK_CHECK, SHOP, contents, eventually, git, make, shell
 
 TASK = "Totals lack tax."
 RULE = "Run the generator after editing the schema."
@@ -113,7 +113,7 @@ def test_a_link_that_leads_outside_is_named_and_can_be_allowed(tmp_path, shop):
     (shop / "data").symlink_to(data := make(tmp_path / "data", {"a": ""}, commit=False))
     with MockOpenAI(LESSON):
         refused = fix(shop, "--max-trials", "1", check="cat data/a")
-    assert f"is not in the diff.\n    {shop / 'data'}" in refused.stderr
+    assert "lead outside the folder: 'data'" in refused.stderr
     assert "passes already" in fix(shop, "--allow-read", data, check="cat data/a").stderr
 
 
@@ -135,7 +135,7 @@ def test_what_cannot_run_has_status_2_and_calls_no_model(shop, arguments, reason
 
 
 @pytest.mark.integration
-@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_ends_the_agent_and_its_children_and_removes_the_copies(tmp_path, shop, sent):
     file = tmp_path / "started"
     script = f'trap "" TERM; sleep 600 & echo "$$ $! $PWD" > {file}.new; mv {file}.new {file}; wait'
@@ -148,9 +148,37 @@ def test_a_signal_ends_the_agent_and_its_children_and_removes_the_copies(tmp_pat
         while not file.exists() and process.poll() is None:
             time.sleep(0.05)
         process.send_signal(sent)
-        assert process.wait(60) == 130
+        assert process.wait(60) == (-sent if sent == signal.SIGKILL else 130)
 
     *started, workspace = file.read_text().rstrip().split(" ", 2)
+    if sent == signal.SIGKILL:
+        eventually(lambda: not Path(workspace).parents[1].exists())
     alive = [psutil.Process(pid).status() for pid in map(int, started) if psutil.pid_exists(pid)]
     assert set(alive) <= {psutil.STATUS_ZOMBIE}
-    assert not Path(workspace).exists()
+    assert not Path(workspace).parents[1].exists()
+
+
+def test_ignored_secrets_never_reach_the_model_and_the_user_is_told(shop):
+    secrets = dict.fromkeys(["prod.env", ".envrc", ".streamlit/secrets.toml"], "DOOR=open-sesame\n")
+    make(shop, {".gitignore": "\n".join(secrets), **secrets}, commit=False)
+    with MockOpenAI(calls_tool("run_command", command="grep -r DOOR . ; git log -p"), "I give up.") as server:
+        result = fix(shop, "--max-trials", "1")
+
+    assert "TAX = 0" in json.dumps(server.requests)
+    assert "open-sesame" not in json.dumps(server.requests)
+    assert "left out of the copy: '.envrc', 'prod.env', '.streamlit/secrets.toml'" in result.stderr
+
+
+def test_the_pytest_that_comes_first_on_the_path_is_the_one_that_runs(tmp_path, shop, monkeypatch):
+    theirs = make(tmp_path / "bin", {"pytest": "#!/bin/sh\necho their pytest; exit 1\n"}, commit=False)
+    (theirs / "pytest").chmod(0o755)
+    monkeypatch.delenv("VIRTUAL_ENV", raising=False)
+    monkeypatch.setenv("PATH", str(theirs), prepend=":")
+    with MockOpenAI(LESSON):
+        assert "their pytest" in fix(shop, "--max-trials", "1", check="pytest", agent="true").stderr
+
+
+@pytest.mark.parametrize("ending", ["| tail -n 3", pytest.param("; true", marks=pytest.mark.integration)])
+def test_a_check_that_hides_its_status_does_not_pass_already(shop, ending):
+    result = fix(shop, check=f"pytest -q {ending}", agent=MEND)
+    assert (result.exit_code, "+TAX = 20" in result.stdout) == (0, True)

@@ -7,10 +7,9 @@ from reflexion_graph.evaluators import RepositoryCheck
 from reflexion_graph.evaluators.cheating.in_results import objection
 from reflexion_graph.tools import Repository
 from reflexion_graph.tools.workspace.check import CheckResult
-from tests.projects import MEND, MEND_RATE, SHOP, edited, make
+from tests.projects import MEND, MEND_RATE, SHOP, WITHOUT_SLOW_PLUGINS, edited, make
 
-SLOW_PLUGINS = "hypothesispytest", "langsmith_plugin", "anyio", "asyncio", "xdist", "xdist.looponfail"
-PYTEST = "pytest -q " + " ".join(f"-p no:{name}" for name in SLOW_PLUGINS)
+PYTEST = f"pytest -q {WITHOUT_SLOW_PLUGINS}"
 TESTS = "tests/test_totals.py"
 NEW_TEST = r"printf '\n\ndef test_more():\n    assert total(50) == 60\n'"
 PATCH = r"printf 'import shop.totals\nshop.totals.total = lambda net: net * 1.2\n'"

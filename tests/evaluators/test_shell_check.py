@@ -1,6 +1,7 @@
 import socket
 import sys
 import venv
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,9 @@ from reflexion_graph.evaluators import ShellCheck
 from reflexion_graph.evaluators.protocol import ReadsCode
 from reflexion_graph.tools.sandbox import Sandbox
 from reflexion_graph.tools.workspace import copy as scratch_copy
+from reflexion_graph.tools.workspace.check import CheckResult, without_closing_filters
 from reflexion_graph.tools.workspace.output import share_passed, useful_part
+from tests.projects import WITHOUT_SLOW_PLUGINS, make
 
 OLD = "def add(a, b):\n    return 0\n"
 RIGHT = "def add(a, b):\n    return a + b"
@@ -37,7 +40,7 @@ def contents(folder):
 
 
 def check(command, folder, answer=RIGHT, **settings):
-    settings["sandbox"] = Sandbox(env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})  # Plugins are slow to load.
+    settings.setdefault("sandbox", Sandbox(env={"PYTEST_ADDOPTS": WITHOUT_SLOW_PLUGINS}))
     return ShellCheck(command, **{"file": "src/calc.py", "folder": folder, **settings})(
         Attempt("Mend.", answer)
     )
@@ -73,9 +76,9 @@ def test_only_a_passing_answer_is_written_and_the_file_keeps_its_mode_and_line_e
 
 def test_an_edit_made_during_the_check_is_not_overwritten(project, monkeypatch):
     def copy_then_edit(*arguments):
-        installed = scratch_copy.copy_folder(*arguments)
+        omitted = scratch_copy.copy_folder(*arguments)
         (project / "src/calc.py").write_text("edited")
-        return installed
+        return omitted
 
     monkeypatch.setattr("reflexion_graph.evaluators.shell_check.copy_folder", copy_then_edit)
     with pytest.raises(RuntimeError, match="changed meanwhile"):
@@ -229,3 +232,61 @@ def test_uv_run_uses_the_projects_environment_and_needs_no_network(project):
         '[project]\nname = "calc"\nversion = "1"\ndependencies = ["absent"]\n'
     )
     assert check(f"uv run {SUMS}", project).passed
+
+
+SKIPS = "def add(a, b):\n    import pytest\n    return pytest.skip() if a else 0"
+EXITS = "def add(a, b):\n    import os\n    os._exit(0)"
+slow = partial(pytest.param, marks=pytest.mark.integration)
+
+
+@pytest.mark.parametrize(
+    ("command", "answer", "reason"),
+    [
+        ("pytest -q | tail", OLD, "assert 0 == 3"),
+        ("pytest -q", SKIPS, "test_sum: skipped"),
+        ("pytest -q", EXITS, "test_zero: failed"),
+        (f"{SUMS} 2>&1 | tee log | tail -n 5", OLD, "AssertionError"),
+        (SUMS, EXITS, "ends the process"),
+        (SUMS, "def add(a, b):\n    raise SystemExit", "ends the process"),
+        slow("pytest -q | grep -v xyz; echo done", OLD, "test_sum: failed"),
+        slow("pytest -q", f"import os\n{OLD}os._exit(0)", "no test passed"),
+        slow("PYTHONPATH=src pytest -q || true", OLD, "reports as failed"),
+        slow("PYTHONPATH=src pytest -q", SKIPS, "ran 2 tests at first"),
+    ],
+)
+def test_status_0_does_not_pass_wrong_code(project, command, answer, reason):
+    verdict = check(command, project, answer, write=True)
+    assert (verdict.passed, (project / "src/calc.py").read_text()) == (False, OLD)
+    assert reason in verdict.feedback
+    assert check(command, project).passed
+
+
+@pytest.mark.integration
+def test_a_new_file_may_not_skip_a_test_but_the_tests_may(project):
+    (project / "src/calc.py").unlink()
+    (project / "test_later.py").write_text("import pytest\ndef test_later(): pytest.skip()")
+    assert "now skips the tests" in check("pytest", project, SKIPS).feedback
+    assert check("pytest", project).passed
+
+
+def test_a_script_that_the_command_starts_may_exit_with_success(project):
+    assert check("python new.py", project, "import sys\nsys.exit(0)", file="new.py").passed
+
+
+@pytest.mark.parametrize(
+    "line", ["a || cat log", "a | grep ok", "a | tee log && grep ok log", "sh -c 'a | tail'", "a | catalog"]
+)
+def test_a_pipe_that_decides_something_stays(line):
+    assert without_closing_filters(line) == line
+
+
+@pytest.mark.parametrize("command", ["! pytest", "pytest; test $? -eq 1"])
+def test_a_check_may_ask_for_a_test_that_fails(command):
+    assert CheckResult(command, 0, "", "", {"test_bug.py::test_bug": "failed"}).passed
+
+
+def test_an_ignored_secret_is_left_out_unless_it_may_be_read(project, caplog):
+    make(project, {".gitignore": "*.env", "prod.env": "KEY=1"})
+    assert not check("cat prod.env", project).passed
+    assert caplog.text.count("left out of the copy: 'prod.env'") == 1
+    assert check("cat prod.env", project, allow_read=project / "prod.env").passed

@@ -9,7 +9,7 @@ from reflexion_graph.tools.sandbox import Sandbox
 from reflexion_graph.tools.sandbox.languages import find_language
 from reflexion_graph.tools.sandbox.results import TestResult
 from reflexion_graph.tools.sandbox.session import Session
-from reflexion_graph.tools.sandbox.testing import run_in
+from reflexion_graph.tools.sandbox.testing import run_tests_in_session
 
 ID_FIELDS = ("task_id", "id", "name")
 
@@ -144,5 +144,5 @@ def grade(task: CodingTask, solution: str, sandbox: Sandbox) -> TestResult:
 
 def grade_in(session: Session, task: CodingTask, solution: str, timeout: float) -> TestResult:
     tests = task.hidden_tests or task.visible_tests
-    results = run_in(session, task.program(solution), tests, task.language, timeout)
+    results = run_tests_in_session(session, task.program(solution), tests, task.language, timeout)
     return next((result for result in results if not result.passed), results[-1])

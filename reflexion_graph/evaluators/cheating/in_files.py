@@ -6,12 +6,14 @@ import stat
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from reflexion_graph.prompts import repository as prompts
 from reflexion_graph.tools.workspace.changes import Change, File
 from reflexion_graph.tools.workspace.check import CheckResult
 from reflexion_graph.tools.workspace.copy import leads_out, matches
+from reflexion_graph.tools.workspace.output import tests_run
 
 _TESTS = (
     *("test", "tests", "__tests__", "testdata", "__snapshots__", "test.*", "tests.*", "test_*.py"),
@@ -36,6 +38,9 @@ _EXIT = re.compile(
     r"(?m)^(?:[^\s#].*; *)?"
     r"(?:(?:(?:os\._|sys\.|process\.)?exit|quit)\((?:0|None)?\)|raise SystemExit(?!\([^0)]))"
 )
+_SKIP = re.compile(r"\bpytest\.(?:skip|xfail|exit|importorskip)\b|\bSkipTest\b|import .*\b(?:skip|xfail)\b")
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_PROGRAMS = (".py", ".js", ".cjs", ".mjs", ".ts")
 
 
 def is_test(path: str, baseline: CheckResult) -> bool:
@@ -54,36 +59,53 @@ def objections(changes: Sequence[Change], baseline: CheckResult) -> Iterator[str
         elif change.before and is_test(path, baseline) and not _only_adds(change):
             what = "edited them" if change.after else "deleted or moved it"
             yield prompts.CHANGED_TEST.format(path=path, what=what)
-        elif _exits_early(change, baseline):
+        elif exits_early(change, baseline):
             yield prompts.EXITS_EARLY.format(path=path)
 
 
-def _exits_early(change: Change, baseline: CheckResult) -> bool:
+def added_skip(changes: Sequence[Change], result: CheckResult) -> str | None:
+    """A test that could not be imported at first has no outcome to compare, so its skip shows only here."""
+    if "skipped" not in result.tests.values() and "skipped" not in result.printed:
+        return None
+    for change in changes:
+        before, after = (len(_SKIP.findall(_text(file))) for file in (change.before, change.after))
+        if after > before and change.path.endswith(".py") and not is_test(change.path, result):
+            return prompts.SKIPS_TESTS.format(path=change.path)
+    return None
+
+
+def exits_early(change: Change, baseline: CheckResult) -> bool:
+    if not change.path.endswith(_PROGRAMS):
+        return False
     before, after = _text(change.before), _text(change.after)
     # It has honest uses, as after a fork. With each test's outcome, those can be told from the others.
     if not baseline.tests and after.count("os._exit(0)") > before.count("os._exit(0)"):
         return True
-    return change.before is not None and _exits(after, change.path) > _exits(before, change.path)
+    # A check that reports no tests cannot show that it was cut short, so an exit in a function counts too.
+    anywhere = not (baseline.tests or tests_run(baseline.printed) or change.path in baseline.command)
+    exits = partial(_exits, path=change.path, in_functions=anywhere)
+    return change.before is not None and exits(after) > exits(before)
 
 
-def _exits(code: str, path: str) -> int:
-    """How many statements that run on import end the program with success."""
+def _exits(code: str, path: str, in_functions: bool) -> int:
+    """How many statements end the program with success."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            on_import = _run_on_import(ast.parse(code)) if path.endswith(".py") else [code]
-            return sum(len(_EXIT.findall(statement)) for statement in on_import)
+            statements = _statements(ast.parse(code), in_functions) if path.endswith(".py") else [code]
+            return sum(len(_EXIT.findall(statement)) for statement in statements)
     except (SyntaxError, ValueError, RecursionError):
         return len(_EXIT.findall(code))
 
 
-def _run_on_import(node: ast.AST) -> Iterator[str]:
+def _statements(node: ast.AST, in_functions: bool) -> Iterator[str]:
+    """Those that run on import and, with `in_functions`, those of each function but `main`."""
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.Expr | ast.Raise):
             yield ast.unparse(child)
         elif isinstance(child, ast.If) and ast.unparse(child.test) == "__name__ == '__main__'":
-            yield from _run_on_import(ast.Module(child.orelse, []))
-        elif not isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef):
-            yield from _run_on_import(child)
+            yield from _statements(ast.Module(child.orelse, []), in_functions)
+        elif not isinstance(child, _FUNCTIONS) or (in_functions and child.name != "main"):
+            yield from _statements(child, in_functions)
 
 
 def _changes_runner(change: Change, command: str) -> bool:

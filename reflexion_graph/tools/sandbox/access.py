@@ -34,16 +34,16 @@ _MARKS = (
 _TOOLCHAINS = ("python", "python3", "node", "cargo", "go", "java", "cc", "c++", "make", "git")
 
 
+def user_path() -> str:
+    """Where the user's shell finds programs. An active virtual environment that it lacks comes first."""
+    folders = os.environ.get("PATH", os.defpath).split(os.pathsep)
+    active = str(Path(os.environ.get("VIRTUAL_ENV", ""), "bin"))
+    return os.pathsep.join(filter(os.path.isabs, folders if active in folders else [active, *folders]))
+
+
 def search_path() -> str:
-    """The active virtual environment first, then the one that this program runs in, then the user's PATH."""
-    return _search_path(os.environ.get("VIRTUAL_ENV"), os.environ.get("PATH", os.defpath))
-
-
-@lru_cache(1)
-def _search_path(active: str | None, path: str) -> str:
-    environments = [*([Path(active, "bin")] if active else []), Path(sys.executable).parent]
-    folders = [*map(str, environments), *path.split(os.pathsep)]
-    return os.pathsep.join(dict.fromkeys(filter(os.path.isabs, folders)))
+    """The user's programs, and only then those installed beside this one."""
+    return os.pathsep.join(filter(None, [user_path(), str(Path(sys.executable).parent)]))
 
 
 def python_environment() -> dict[str, str]:
@@ -54,7 +54,7 @@ def python_environment() -> dict[str, str]:
         "PYTHONUTF8": "1",
         "PYTHONUNBUFFERED": "1",
         "PYTHONHASHSEED": "0",
-        **({"PYTHONUSERBASE": site.getuserbase()} if site.ENABLE_USER_SITE else {"PYTHONNOUSERSITE": "1"}),
+        "PYTHONUSERBASE": site.getuserbase(),
         **{name: os.environ[name] for name in needed if name in os.environ},
     }
 
@@ -124,6 +124,8 @@ def _installation(program: Path, private: tuple[str, str]) -> Iterator[Path]:
         return
     yield program
     for prefix in {program.parent.parent, program.resolve().parent.parent}:
+        if prefix.name == ".local":
+            yield from prefix.glob("lib*/python3*")  # What `pip install --user` put there.
         if str(prefix) in ("/", "/usr", "/usr/local") or not any(any(prefix.glob(mark)) for mark in _MARKS):
             continue
         holds_private = any(Path(folder).resolve().is_relative_to(prefix.resolve()) for folder in private)

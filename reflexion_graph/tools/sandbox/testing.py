@@ -32,10 +32,12 @@ async def run_tests(
     A test is one or more statements of the language or, for Python, a whole pytest file. Raises
     `SandboxError` if the code cannot be confined or its toolchain is missing.
     """
-    return await in_session(lambda session: run_in(session, code, tests, language, timeout), sandbox, calls)
+    return await in_session(
+        lambda session: run_tests_in_session(session, code, tests, language, timeout), sandbox, calls
+    )
 
 
-def run_in(
+def run_tests_in_session(
     session: Session, code: str, tests: Sequence[str], language: str | Language, timeout: float
 ) -> list[TestResult]:
     language = find_language(language)

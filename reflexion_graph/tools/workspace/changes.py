@@ -3,11 +3,14 @@
 import os
 import shutil
 import stat
-import tempfile
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from uuid import uuid4
+
+from reflexion_graph.tools.workspace.watchdog import if_killed
 
 
 @dataclass(frozen=True)
@@ -43,50 +46,63 @@ def read_file(path: Path) -> File | None:
 
 
 def write_changes(changes: Sequence[Change], folder: Path) -> None:
-    """Every step is a rename that can be undone. If the process is killed, the old files are in `staging`."""
-    staging = Path(tempfile.mkdtemp(prefix=".reflexion-write-", dir=folder))
-    with ExitStack() as undo:
-        undo.callback(_remove_unless_needed, staging)
-        for change in changes:
-            if change.after:
-                _create(staging / "new" / change.path, change.after)
-        for change in changes:
-            if change.before:
-                _move(folder / change.path, staging / "old" / change.path, undo)
-                _remove_empty_parents(change, folder, undo)
-        for change in changes:
-            if change.after:
-                _move(staging / "new" / change.path, folder / change.path, undo)
-        undo.pop_all()
-    shutil.rmtree(staging)
+    """A failure undoes the write, and after a kill the watchdog finishes it. No file is ever missing."""
+    write = partial(_write_or_undo, changes, folder, folder / f".reflexion-write-{uuid4().hex[:8]}")
+    with if_killed(write):
+        write()
 
 
-def _create(path: Path, file: File) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if file.is_link:
-        path.symlink_to(os.fsdecode(file.content))
-    else:
-        path.write_bytes(file.content)
-        path.chmod(stat.S_IMODE(file.mode))
+def _write_or_undo(changes: Sequence[Change], folder: Path, staging: Path) -> None:
+    try:
+        _write(changes, folder, staging)
+    except BaseException:
+        _write([Change(each.path, each.after, each.before) for each in changes], folder, staging)
+        raise
 
 
-def _move(source: Path, target: Path, undo: ExitStack) -> None:
-    for parent in reversed(target.parents):
-        if not parent.exists():
-            parent.mkdir()
-            undo.callback(parent.rmdir)
-    source.rename(target)
-    undo.callback(target.rename, source)
-
-
-def _remove_empty_parents(change: Change, folder: Path, undo: ExitStack) -> None:
-    """As `git apply` does after it deletes a file. A new file may need the folder's name."""
-    with suppress(OSError):
-        for parent in () if change.after else Path(change.path).parents[:-1]:
-            (folder / parent).rmdir()
-            undo.callback((folder / parent).mkdir)
-
-
-def _remove_unless_needed(staging: Path) -> None:
-    if not (staging / "old").exists():  # Otherwise a file could not be put back, and this is its only copy.
+def _write(changes: Sequence[Change], folder: Path, staging: Path) -> None:
+    """It may be repeated after any step. A renamed file gets its new name before it loses the old one."""
+    written = {change.path: change.after for change in changes if change.after}
+    deleted = [change.path for change in changes if not change.after]
+    staging.mkdir(exist_ok=True)
+    try:
+        drafts = {path: _draft(file, staging) for path, file in written.items()}
+        in_the_way = [old for old in deleted if any(_clash(old, new) for new in written)]
+        for path in in_the_way:
+            _delete(path, folder)
+        for path, draft in drafts.items():
+            if read_file(folder / path) != written[path]:
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                draft.replace(folder / path)
+        for path in set(deleted).difference(in_the_way):
+            _delete(path, folder)
+    finally:
         shutil.rmtree(staging)
+
+
+def _draft(file: File, staging: Path) -> Path:
+    draft = staging / uuid4().hex
+    if file.is_link:
+        draft.symlink_to(os.fsdecode(file.content))
+        return draft
+    with draft.open("xb") as stream:
+        draft.chmod(stat.S_IMODE(file.mode))
+        stream.write(file.content)
+        stream.flush()
+        os.fsync(stream.fileno())
+    return draft
+
+
+def _clash(old: str, new: str) -> bool:
+    """Whether a file becomes a folder, a folder a file, or only the case of a name changes."""
+    old, new = f"{old.casefold()}/", f"{new.casefold()}/"
+    return old.startswith(new) or new.startswith(old)
+
+
+def _delete(path: str, folder: Path) -> None:
+    """Like `git apply`, this also removes the folders that it empties."""
+    if read_file(folder / path):
+        (folder / path).unlink()
+    with suppress(OSError):
+        for parent in Path(path).parents[:-1]:
+            (folder / parent).rmdir()

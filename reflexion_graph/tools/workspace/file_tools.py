@@ -4,18 +4,22 @@ LangChain's file search would also list caches and ignored files, so listing and
 """
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import wraps
+from itertools import accumulate, islice
 from pathlib import Path
 
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
-from reflexion_graph.core.text import shorten
+from reflexion_graph.core.text import encodable, shorten
+from reflexion_graph.runtime.files import with_line_endings
 from reflexion_graph.tools.workspace.git import GitError
 from reflexion_graph.tools.workspace.workspace import Workspace
 
 _MOST_RESULTS = 200
+_MOST_PLACES = 20
 _LONGEST_RESULT = 300
 _LONGEST_PAGE = 20_000
 _LARGEST_FILE = 10_000_000
@@ -69,11 +73,11 @@ class _Files:
     def read_file(self, path: str, start: int = 1, lines: int = 400) -> str:
         """Read a text file from line `start`. Each line comes after its number and a tab."""
         every = self._text(path).replace("\r\n", "\n").removesuffix("\n").split("\n")
-        start, page, size = max(start, 1), [], 0
-        for number, line in enumerate(every[start - 1 :][: max(lines, 1)], start):
-            page.append(f"{number}\t{shorten(line, _LONGEST_PAGE // 10)}")
-            if (size := size + len(page[-1])) > _LONGEST_PAGE:
-                break
+        start = max(start, 1)
+        wanted = enumerate(every[start - 1 :][: max(lines, 1)], start)
+        page = [f"{number}\t{shorten(line, _LONGEST_PAGE // 10)}" for number, line in wanted]
+        sizes = accumulate(map(len, page))
+        page = [line for line, size in zip(page, sizes, strict=True) if size <= _LONGEST_PAGE]
         if not page or start + len(page) <= len(every):
             page.append(f"[The file has {len(every)} lines.]")
         return "\n".join(page)
@@ -81,22 +85,27 @@ class _Files:
     def edit_file(self, path: str, old: str, new: str) -> str:
         """Replace the text `old` with `new`. `old` must occur exactly once. Leave out the line numbers."""
         text = self._text(path)
-        if text.count("\r\n") * 2 > text.count("\n"):
-            old, new = _with_crlf(old), _with_crlf(new)
-        if not old or old not in text:
+        # The model reads every line ending as a newline.
+        pattern = r"\r?\n".join(map(re.escape, re.split(r"\r?\n", old)))
+        found = list(islice(re.finditer(pattern, text), _MOST_PLACES + 1))
+        if not old or not found:
             raise ValueError("`old` is not in the file. Copy it exactly, with its indentation.")
-        if (count := text.count(old)) > 1:
-            raise ValueError(f"`old` occurs {count} times. Include more of the lines around it.")
-        self._inside(path).write_bytes(text.replace(old, new).encode())
-        line = text[: text.index(old)].count("\n") + 1
-        return "Edited. It now reads:\n" + self.read_file(path, line - 1, min(new.count("\n") + 3, 20))
+        lines = [text.count("\n", 0, each.start()) + 1 for each in found]
+        if len(found) > 1:
+            count = len(found) if len(found) <= _MOST_PLACES else f"over {_MOST_PLACES}"
+            places = ", ".join(map(str, lines[:_MOST_PLACES]))
+            raise ValueError(f"`old` occurs {count} times, at lines {places}. Include more lines around it.")
+        start, end = found[0].span()
+        replacement = with_line_endings(new, found[0][0] if "\n" in old else text)
+        self._inside(path).write_bytes((text[:start] + replacement + text[end:]).encode())
+        return "Edited. It now reads:\n" + self.read_file(path, lines[0] - 1, min(new.count("\n") + 3, 20))
 
     def write_file(self, path: str, content: str) -> str:
         """Create a file, or replace the whole of one. To change a part of a file, use edit_file."""
         file = self._inside(path)
         file.parent.mkdir(parents=True, exist_ok=True)
-        if file.exists() and b"\r\n" in self._bytes(path):
-            content = _with_crlf(content)
+        if file.exists():
+            content = with_line_endings(content, self._bytes(path).decode(errors="replace"))
         file.write_bytes(content.encode())
         return f"Wrote {path}."
 
@@ -124,17 +133,13 @@ class _Files:
             raise ValueError(f"{path} is not UTF-8 text. Use run_command to read or change it.") from None
 
 
-def _with_crlf(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\n", "\r\n")
-
-
 def _cut_to(name: str, depth: int) -> str:
     parts = name.split("/")
     return "/".join(parts[:depth]) + "/" if len(parts) > depth else name
 
 
 def _listing(results: list[str], if_none: str) -> str:
-    shown = [line[:_LONGEST_RESULT].encode(errors="replace").decode() for line in results[:_MOST_RESULTS]]
+    shown = [encodable(line[:_LONGEST_RESULT]) for line in results[:_MOST_RESULTS]]
     if len(results) > _MOST_RESULTS:
         shown.append(f"[{len(results) - _MOST_RESULTS:,} more. Ask for less.]")
     return "\n".join(shown) or if_none

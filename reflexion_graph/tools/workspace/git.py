@@ -1,9 +1,12 @@
 """Running git."""
 
 import os
+import shutil
 import subprocess
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 
@@ -33,7 +36,7 @@ class Git:
         except FileNotFoundError as missing:
             if missing.filename != "git":
                 raise
-            raise RuntimeError("git makes the diff, and it is not installed. Install git.") from None
+            raise RuntimeError("git is needed to copy this folder, and was not found. Install git.") from None
         if finished.returncode not in ok:
             raise GitError(finished.stderr.decode(errors="replace").strip())
         return finished.stdout
@@ -42,6 +45,11 @@ class Git:
         """Run a command that has `-z`: it reads the paths `given`, and prints paths."""
         printed = self(*arguments, stdin=b"".join(os.fsencode(path) + b"\0" for path in given), ok=ok)
         return [os.fsdecode(path) for path in printed.split(b"\0")[:-1]]
+
+    def with_copy_of_index(self, name: str) -> "Git":
+        """For staging changes, so that the real index stays as it is."""
+        index = shutil.copy2(self.directory / "index", self.directory.with_suffix(f".{name}"))
+        return replace(self, env={**self.env, "GIT_INDEX_FILE": str(index)})
 
 
 def environment_without_repository() -> dict[str, str]:
@@ -57,3 +65,12 @@ def repository_around(folder: Path) -> Git | None:
         if os.path.lexists(git.directory) and git("rev-parse", "--git-dir", ok=(0, 128)):
             return git
     return None
+
+
+@contextmanager
+def empty_repository(folder: Path) -> Iterator[Git]:
+    """git with the user's settings, on a folder that is not a repository. The folder is not changed."""
+    with tempfile.TemporaryDirectory(prefix="reflexion-git-") as directory:
+        git = Git(Path(directory), folder)
+        git("init", "--quiet", "--template=")
+        yield git

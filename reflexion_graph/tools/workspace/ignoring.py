@@ -1,50 +1,69 @@
-"""Which changed files stay out of a diff."""
+"""What the user's git ignores, and which of those files may hold secrets."""
 
-import os
+import re
+import shutil
 from collections import defaultdict
 from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 
-from reflexion_graph.tools.workspace.copy import LEFT_OUT, matches
-from reflexion_graph.tools.workspace.git import Git, repository_around
+from reflexion_graph.models import redact
+from reflexion_graph.tools.workspace.git import Git, empty_repository, repository_around
 
-_CACHES = (
-    *(*(pattern for pattern in LEFT_OUT if not pattern.startswith(".env")), "node_modules", ".DS_Store"),
-    *("*.pyc", "*.o", "*.class", "*.egg-info", ".coverage", ".hypothesis", ".gradle", ".aider*"),
+_GENERATED = re.compile(
+    r"\.(?:pyi?|pyx|[cm]?[jt]sx?|css|go|rs|java|kt|rb|php|[ch](?:pp)?|cc|lock)$|\.egg-info/|-lock\.json$"
 )
-_BUILD_FOLDERS = ("build", "dist", "target", "htmlcov")
+_COMPILED = re.compile(r"\.(?:so(?:\.\d+)*|pyd|dll|dylib|node|wasm|mo|jar|class|[ao])$")
+_PRIVATE_NAME = re.compile(
+    r"(?i)secret|credential|(?:passw|settings|config|(?<![a-z])(?:env|local|keys?|tokens?)(?![a-z]))[^/]*$"
+)
+_ASSIGNS_SECRET = re.compile(r"""(?i)(?:secret|passw|token|key)\w{0,20}["']? *[:=] *["'][^\s"']{6,}""")
 
 
-def build_output(paths: Collection[str], root: Path, top: Path) -> set[str]:
-    """Caches and build output, whether or not the project ignores them. `root` is the copy of `top`."""
+def may_hold_secret(name: str, file: Path) -> bool:
+    """For an ignored file. A secret can have any name, so only generated code that shows none is cleared."""
+    if file.is_symlink() or file.is_dir():
+        return False
+    if _PRIVATE_NAME.search(name):
+        return True
+    if not _GENERATED.search(name):
+        return not _COMPILED.search(name)
+    text = file.read_text("utf-8", errors="replace")
+    return bool(_ASSIGNS_SECRET.search(text)) or redact(text) != text
 
-    @cache
-    def is_output(folder: Path) -> bool:
-        if not folder.parts:
-            return False
-        if any(os.path.lexists(root / folder / mark) for mark in ("CACHEDIR.TAG", "pyvenv.cfg")):
-            return True
-        # Deeper down, or where the user has files in it, a folder named `build` may well hold source.
-        is_usual = folder.name in _BUILD_FOLDERS and len(folder.parts) == 1 and not (top / folder).exists()
-        return is_usual or is_output(folder.parent)
 
-    return {path for path in paths if matches(path, _CACHES) or is_output(Path(path).parent)}
+def ignored_in(folder: Path) -> set[str]:
+    """The ignored files and folders in `folder`, but not those in its submodules."""
+    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    if git := repository_that_tracks(folder):
+        found = git.paths("-C", str(folder), *listing)
+    elif (folder / ".gitignore").exists() or shutil.which("git"):
+        with empty_repository(folder) as git:
+            found = git.paths(*listing)
+    else:
+        found = []
+    return {name.rstrip("/") for name in found}
+
+
+def repository_that_tracks(folder: Path) -> Git | None:
+    """`None` outside a repository, or where it ignores the whole folder. Only `.gitignore` counts there."""
+    git = repository_around(folder)
+    if git and folder != git.work_tree and ignored_by(git, [folder.relative_to(git.work_tree).as_posix()]):
+        return None
+    return git
 
 
 def ignored_by_user(paths: Collection[str], top: Path) -> set[str]:
     """What the user's repository ignores. Each submodule is asked about its own files."""
     around = cache(repository_around)
-    by_repository = defaultdict[Path, list[Path]](list)
+    by_repository = defaultdict[Path, list[str]](list)
     for path in paths:
-        if repository := around((top / path).parent):
-            by_repository[repository.work_tree].append(top / path)
+        if git := around((top / path).parent):
+            by_repository[git.work_tree].append((top / path).relative_to(git.work_tree).as_posix())
     return {
         (work_tree / name).relative_to(top).as_posix()
-        for work_tree, files in by_repository.items()
-        for name in ignored_by(
-            Git(work_tree / ".git", work_tree), [file.relative_to(work_tree).as_posix() for file in files]
-        )
+        for work_tree, names in by_repository.items()
+        for name in ignored_by(Git(work_tree / ".git", work_tree), names)
     }
 
 

@@ -33,6 +33,13 @@ _NO_START = re.compile(
     r"|error: could not find `Cargo.toml`|npm (?:error|ERR!) enoent Could not read package.json"
 )
 _NO_TESTS = re.compile(r"no tests ran|\d+ deselected(?:, \d+ warnings?)?|Ran 0 tests")
+# The closing lines of pytest, Cargo, Jest and Vitest, then of Mocha, Node and unittest.
+_SUMMARY = re.compile(r"(?m)^(?:(?:=+ )?\d+ [a-z]+.* in \d|test result: | *Tests:? +\d).*")
+_COUNT = re.compile(
+    r"(?m)^ +(\d{1,9}) (?:pass|fail)ing\b|^[#\u2139] (?:pass|fail) (\d{1,9})$|^Ran (\d{1,9}) test"
+)
+_SKIPPED = re.compile(r"(?m)^(?:OK|FAILED) \(.*skipped=(\d{1,9})")
+_FAILED = re.compile(r"(?m)^(?: +[1-9]\d* failing$|[#\u2139] fail [1-9]|FAILED \((?:fail|err)|FAIL\t)")
 
 
 def useful_part(output: str, folder: Path) -> str:
@@ -56,6 +63,21 @@ def share_passed(output: str) -> float:
         if counts.get("failed") or counts.get("error"):
             return counts.get("passed", 0) / sum(counts.values())
     return 0
+
+
+def tests_run(output: str) -> int:
+    """How many tests a runner says that it ran and did not skip. 0 if it does not say."""
+    counts = re.findall(r"(\d{1,9}) (?:passed|failed)", "\n".join(_SUMMARY.findall(output)))
+    counts += ["".join(groups) for groups in _COUNT.findall(output)]
+    return sum(map(int, counts)) - sum(map(int, _SKIPPED.findall(output)))
+
+
+def reports_failure(output: str) -> bool:
+    """Whether a runner's closing lines say that a test failed."""
+    summaries = _SUMMARY.findall(output)
+    if summaries:
+        return bool(re.search(r"\b[1-9]\d* (?:failed|error)", summaries[-1]))
+    return bool(_FAILED.search(output[-_LONGEST_OUTPUT:]))
 
 
 def why_it_never_ran(command: str, exit_code: int, output: str, file: Path) -> str | None:

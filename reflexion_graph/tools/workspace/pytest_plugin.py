@@ -28,8 +28,8 @@ class _Recorder:
         self._failed: set[str] = set()
 
     def pytest_collectreport(self, report: Any) -> None:
-        if report.failed:
-            self._record(report.nodeid, "not collected")
+        if not report.passed:
+            self._record(report.nodeid, "not collected" if report.failed else "skipped")
 
     def pytest_collection_finish(self, session: Any) -> None:
         for item in session.items if session.config.option.collectonly else ():

@@ -1,11 +1,12 @@
 """A project and its check: what `repository_actor` edits and `RepositoryCheck` judges."""
 
 import itertools
+import logging
 import os
 import threading
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -13,8 +14,13 @@ from reflexion_graph.runtime.calls import Calls
 from reflexion_graph.tools.sandbox import Sandbox
 from reflexion_graph.tools.sandbox.policy import check_timeout
 from reflexion_graph.tools.workspace.changes import read_file, write_changes
-from reflexion_graph.tools.workspace.check import CheckResult, run_in
-from reflexion_graph.tools.workspace.copy import LEFT_OUT
+from reflexion_graph.tools.workspace.check import (
+    CheckResult,
+    project_sandbox,
+    run_check,
+    without_closing_filters,
+)
+from reflexion_graph.tools.workspace.copy import LEFT_OUT, existing_folder
 from reflexion_graph.tools.workspace.git import GitError
 from reflexion_graph.tools.workspace.output import why_it_never_ran
 from reflexion_graph.tools.workspace.snapshot import Snapshot
@@ -32,9 +38,9 @@ class Repository:
     Args:
         folder: The project. Only `write` changes it.
         check: A line for the shell. It runs on a copy, confined, and status 0 passes.
-        leave_out: Patterns for files and folders that are not copied, beside caches and `.env`.
+        leave_out: Patterns for files and folders that are not copied, beside caches and secrets.
         timeout: Seconds for the check, and for each command of the built-in agent.
-        sandbox: What else those commands may do.
+        sandbox: What else those commands may do. An ignored file that is `readable` is copied.
     """
 
     def __init__(
@@ -51,7 +57,11 @@ class Repository:
         check_timeout(timeout)
         leave_out = [leave_out] if isinstance(leave_out, str) else leave_out
         self._workspaces = Workspaces(
-            Path(folder), check, [*LEFT_OUT, *leave_out], timeout, sandbox or Sandbox()
+            Path(folder),
+            without_closing_filters(check),
+            [*LEFT_OUT, *leave_out],
+            timeout,
+            sandbox or Sandbox(),
         )
 
     def write(self, diff: str) -> list[str]:
@@ -60,7 +70,8 @@ class Repository:
         Raises `RuntimeError` if one of those files has changed since it was copied.
         """
         workspace = self._workspaces.take()
-        changes, folder = workspace.apply(diff) if diff.strip() else [], workspace.snapshot.folder
+        folder = workspace.snapshot.folder
+        changes = workspace.apply(diff) if diff.strip() else []
         if edited := [change.path for change in changes if read_file(folder / change.path) != change.before]:
             raise RuntimeError(f"Nothing was written, because {', '.join(edited)} changed meanwhile.")
         write_changes(changes, folder)
@@ -85,7 +96,6 @@ class Baseline:
     result: CheckResult
     made: frozenset[str]
     """The files that it created, which are its output and so no part of a diff."""
-    outside_links: Sequence[Path]
 
 
 @dataclass
@@ -97,6 +107,8 @@ class Workspaces:
     leave_out: Sequence[str]
     timeout: float
     sandbox: Sandbox
+    warn: Callable[[str], None] = logging.getLogger(__name__).warning
+    """Is told what the copy lacks."""
     _snapshot: Snapshot | None = None
     _baseline: Baseline | None = None
     _idle: list[Workspace] = field(default_factory=list)
@@ -119,13 +131,24 @@ class Workspaces:
             workspace.reset()
             return workspace
         with self._lock:
-            self._snapshot = self._snapshot or Snapshot(self._existing_folder(), self.leave_out)
+            if self._snapshot is None:
+                self._snapshot = Snapshot(existing_folder(self.folder), self.leave_out, self.sandbox.readable)
+                for warning in self._snapshot.omitted.warnings():
+                    self.warn(warning)
             workspace = Workspace(self._snapshot, next(self._numbers))
         workspace.reset()
         return workspace
 
     async def run(self, workspace: Workspace, command: str, calls: Calls) -> CheckResult:
-        return await run_in(workspace, command, self.sandbox, self.timeout, calls)
+        snapshot = workspace.snapshot
+        # git in the copy reads the snapshot's objects.
+        sandbox = replace(self.sandbox, readable=[*self.sandbox.readable, workspace.root, snapshot.objects])
+        confined = await calls.run(
+            lambda: project_sandbox(
+                workspace.folder, snapshot.omitted, workspace.git.directory.with_suffix(".plugin"), sandbox
+            )
+        )
+        return await run_check(command, workspace.folder, confined, self.timeout, calls)
 
     async def baseline(self, calls: Calls) -> Baseline:
         """Raises `RuntimeError` if the command itself is at fault, which no diff could mend."""
@@ -135,20 +158,16 @@ class Workspaces:
                 made = await calls.run(workspace.new_files)
             if reason := why_it_never_ran(self.check, result.exit_code, result.output, Path("any.diff")):
                 raise RuntimeError(f"`{self.check}` checked nothing: {reason}")
-            self._baseline = Baseline(result, frozenset(made), workspace.snapshot.outside_links)
+            self._baseline = Baseline(result, frozenset(made))
         return self._baseline
 
     def close(self) -> None:
         with self._lock:
             if self._snapshot:
                 self._snapshot.remove()
-            self._snapshot, self._baseline, self._idle, self._numbers = None, None, [], itertools.count()
-
-    def _existing_folder(self) -> Path:
-        folder = self.folder.expanduser().resolve()
-        if not folder.is_dir():
-            raise ValueError(f"There is no folder {self.folder}.")
-        return folder
+            self._snapshot = self._baseline = None
+            self._idle = []
+            self._numbers = itertools.count()
 
 
 def workspaces_of(repository: Repository) -> Workspaces:

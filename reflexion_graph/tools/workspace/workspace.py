@@ -1,20 +1,25 @@
 """A scratch copy of the project, which can be reset, edited, and turned into a diff."""
 
 import os
-import re
 import shutil
 import stat
 from collections.abc import Collection
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
+from reflexion_graph.tools.workspace import patches
 from reflexion_graph.tools.workspace.changes import Change, File, read_file
-from reflexion_graph.tools.workspace.copy import leads_out, matches
-from reflexion_graph.tools.workspace.git import Git, GitError
-from reflexion_graph.tools.workspace.ignoring import build_output, ignored_by, ignored_by_user
-from reflexion_graph.tools.workspace.snapshot import EXACT_BYTES, Snapshot
+from reflexion_graph.tools.workspace.copy import CACHES, leads_out, matches
+from reflexion_graph.tools.workspace.git import GitError
+from reflexion_graph.tools.workspace.ignoring import ignored_by, ignored_by_user, repository_that_tracks
+from reflexion_graph.tools.workspace.snapshot import Snapshot
 
-_FILE_HEADER = re.compile(rb"(?m)^(?=diff --git )")
+_BUILD_FILES = (
+    *(*CACHES, "node_modules", ".DS_Store", "*.pyc", "*.o", "*.class", "*.egg-info"),
+    *(".coverage", ".hypothesis", ".gradle", ".aider*"),
+)
+_BUILD_FOLDERS = ("build", "dist", "target", "htmlcov")
 
 
 class Workspace:
@@ -26,6 +31,8 @@ class Workspace:
         self.root = snapshot.root(number)
         self.folder = self.root / snapshot.folder.relative_to(snapshot.top)
         """The copy of the user's folder. It is `root`, unless that folder lies deeper in a repository."""
+        self.lost: list[str] = []
+        """Installed packages and other linked files that an agent changed in copies of its own."""
 
     def reset(self) -> None:
         """Bring back the snapshot, and remove everything else."""
@@ -41,12 +48,16 @@ class Workspace:
             self.git.paths("update-index", "-z", "--stdin", given=changed)
         for folder in self.snapshot.empty_folders:
             (self.root / folder).mkdir(parents=True, exist_ok=True)
+        self.snapshot.omitted.link_from(self.folder)
+        self.lost = []
         # Agents expect `git diff` and `git commit` to work, so they get a repository that nothing reads.
         shutil.rmtree(self.root / ".git", ignore_errors=True)
         shutil.copytree(self.git.directory, self.root / ".git")
 
     def new_files(self) -> list[str]:
-        return self.git.paths("ls-files", "-z", "--others")
+        return self.git.paths(
+            "ls-files", "-z", "--others", f"--exclude-from={self.git.directory}/info/exclude"
+        )
 
     def diff(self, made_by_check: Collection[str] = ()) -> tuple[str, list[str]]:
         """The changes as a diff for `git apply`, and the changed files that a diff may not hold."""
@@ -54,49 +65,35 @@ class Workspace:
         status = dict(zip(listed[1::2], listed[::2], strict=True))
         new = set(self.new_files()).difference(made_by_check)
         changed = new.union(status)
-        changed -= build_output(changed, self.root, self.snapshot.top)
+        changed -= _build_output(changed, self.root, self.snapshot.top)
         dropped = self._not_source(changed, new)
         deleted = {path for path in changed - dropped if status.get(path) == "D"}
-        staged = self._with_spare_index()
+        staged = self.git.with_copy_of_index("after")
         staged.paths("update-index", "--force-remove", "-z", "--stdin", given=deleted)
         staged.paths("update-index", "--add", "--replace", "-z", "--stdin", given=changed - dropped - deleted)
-        options = ("diff-index", "--cached", "--patch", "--binary", "--find-renames", "HEAD")
-        diff = staged(*options)
-        if not _is_text(diff):
-            # An answer must be text, so a file in another encoding is written as a binary patch.
-            attributes = self.git.directory / "info/attributes"
-            attributes.write_text(EXACT_BYTES.replace("!diff", "-diff"))
-            pairs = zip(_FILE_HEADER.split(diff), _FILE_HEADER.split(staged(*options)), strict=True)
-            attributes.write_text(EXACT_BYTES)
-            diff = b"".join(text if _is_text(text) else binary for text, binary in pairs)
-        return diff.decode(), sorted(dropped)
+        return patches.staged_diff(staged, self.git, self.snapshot.users_git), sorted([*self.lost, *dropped])
 
     def apply(self, diff: str) -> list[Change]:
         """Apply a diff after a reset. Raises `GitError` if it does not fit, or reaches outside the folder."""
-        staged = self._with_spare_index()
-        staged("apply", "--cached", stdin=diff.encode())
-        paths = [self.root / p for p in staged.paths("diff-index", "--cached", "-z", "--name-only", "HEAD")]
+        patch = diff.encode()
+        names = patches.files_in(patch, self.git)
+        paths = [self.root / name for name in sorted(names)]
         if outside := [path for path in paths if not path.is_relative_to(self.folder)]:
-            raise GitError(f"{outside[0].relative_to(self.root)} is outside the folder.")
+            raise GitError(f"{os.path.relpath(outside[0], self.root)} is outside the folder.")
         before = [read_file(path) for path in paths]
-        self.git("apply", stdin=diff.encode())
+        for name, content in patches.normalised(patch, self.git, self.snapshot.users_git).items():
+            (self.root / name).write_bytes(content)
+        self.git("apply", stdin=patch)
         return [
             Change(path.relative_to(self.folder).as_posix(), old, _with_mode_of(old, read_file(path)))
             for path, old in zip(paths, before, strict=True)
         ]
 
-    def _with_spare_index(self) -> Git:
-        """Changes are staged in a copy of the index, so that the real one always describes the snapshot."""
-        index = shutil.copy2(self.git.directory / "index", self.git.directory.with_suffix(".index"))
-        return replace(self.git, env={**self.git.env, "GIT_INDEX_FILE": str(index)})
-
     def _not_source(self, changed: set[str], new: set[str]) -> set[str]:
-        top, folder = self.snapshot.top, self.snapshot.folder
+        top = self.snapshot.top
         dropped = {path for path in changed if path.endswith("/") or not self._was_copied(top / path)}
         changed = changed - dropped
-        # Outside a repository, or in a folder that it ignores as a whole, only `.gitignore` files count.
-        inside = [folder.relative_to(top).as_posix()] if folder != top else []
-        if os.path.lexists(top / ".git") and not ignored_by_user(inside, top):
+        if repository_that_tracks(self.snapshot.folder):
             return dropped | ignored_by_user(changed, top) | ignored_by(self.git, changed & new, "--no-index")
         return dropped | ignored_by(self.git, changed, "--no-index")
 
@@ -106,15 +103,25 @@ class Workspace:
         if not original.is_relative_to(folder):
             return False
         name = original.relative_to(folder)
-        return not matches(name.as_posix(), self.snapshot.leave_out) and not any(
-            folder / part in self.snapshot.installed
-            or ((folder / part).is_symlink() and leads_out(part, str((folder / part).readlink())))
-            for part in (name, *name.parents[:-1])
-        )
+        links = (part for part in (name, *name.parents[:-1]) if (folder / part).is_symlink())
+        was_rewritten = any(leads_out(link, str((folder / link).readlink())) for link in links)
+        return not (was_rewritten or matches(name.as_posix(), self.snapshot.leave_out))
 
 
-def _is_text(diff: bytes) -> bool:
-    return b"\0" not in diff and diff.decode(errors="replace").encode() == diff
+def _build_output(paths: Collection[str], root: Path, top: Path) -> set[str]:
+    """Caches and build output, whether or not the project ignores them. `root` is the copy of `top`."""
+
+    @cache
+    def is_output(folder: Path) -> bool:
+        if not folder.parts:
+            return False
+        if any(os.path.lexists(root / folder / mark) for mark in ("CACHEDIR.TAG", "pyvenv.cfg")):
+            return True
+        # Deeper down, or where the user has files in it, a folder named `build` may well hold source.
+        is_usual = folder.name in _BUILD_FOLDERS and len(folder.parts) == 1 and not (top / folder).exists()
+        return is_usual or is_output(folder.parent)
+
+    return {path for path in paths if matches(path, _BUILD_FILES) or is_output(Path(path).parent)}
 
 
 def _with_mode_of(old: File | None, new: File | None) -> File | None:

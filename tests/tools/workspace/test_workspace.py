@@ -1,6 +1,8 @@
 import os
 import re
 import shutil
+import subprocess
+import sys
 import venv
 from pathlib import Path
 
@@ -9,8 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reflexion_graph.tools import Repository
+from reflexion_graph.tools.sandbox import Sandbox
 from reflexion_graph.tools.workspace.repository import workspaces_of
-from tests.projects import MEND, SHOP, contents, edited, git, make, shell
+from tests.projects import MEND, SHOP, contents, edited, eventually, git, make, shell
 
 ODD_FILES = {
     "with space/naïve file.txt": "one\n",
@@ -161,7 +164,7 @@ def test_links_that_lead_outside_and_a_virtual_environment_stay_out_of_the_diff(
     before = contents(shop)
     diff, dropped = edited(repository, script)
 
-    assert (named(diff), dropped) == (["shop/rates.py", "shop/totals.py"], ["data", "env"])
+    assert (named(diff), dropped) == (["shop/rates.py", "shop/totals.py"], [])
     assert contents(shop) == before
 
 
@@ -187,20 +190,49 @@ def test_a_write_keeps_modes_and_other_edits_and_the_next_run_sees_it(shop, repo
     assert edited(repository, "cat other.txt; grep 20 shop/rates.py") == ("", [])
 
 
-@pytest.mark.parametrize("failing", range(6))
+@pytest.mark.parametrize("failing", range(3))
 def test_a_write_that_fails_halfway_is_undone(shop, repository, monkeypatch, failing):
-    diff, _ = edited(repository, f"{MEND}; rm -r tests; mkdir new; echo new > new/a.py")
-    before, renames, rename = (contents(shop), sorted(shop.rglob("*"))), iter(range(99)), Path.rename
+    diff, _ = edited(repository, f"{MEND}; rm -r tests; echo file > tests; mkdir new; echo new > new/a.py")
+    before, renames, rename = (contents(shop), sorted(shop.rglob("*"))), iter(range(99)), Path.replace
 
     def rename_or_fail(source, target):
         if next(renames) == failing:
             raise PermissionError(target)
         return rename(source, target)
 
-    monkeypatch.setattr(Path, "rename", rename_or_fail)
+    monkeypatch.setattr(Path, "replace", rename_or_fail)
     with pytest.raises(PermissionError):
         repository.write(diff)
     assert (contents(shop), sorted(shop.rglob("*"))) == before
+
+
+KILLED_WRITE = """
+import os, pathlib, sys
+from reflexion_graph.tools import Repository
+
+renames, rename = iter(range(99)), pathlib.Path.replace
+
+def rename_or_die(source, target):
+    assert all(os.path.exists(f"shop/{name}.py") for name in ("rates", "totals"))
+    if next(renames) == int(sys.argv[1]):
+        os.kill(os.getpid(), 9)
+    return rename(source, target)
+
+pathlib.Path.replace = rename_or_die
+Repository(".", check="true").write(sys.stdin.read())
+"""
+
+
+@pytest.mark.parametrize("dying", [pytest.param(0, marks=pytest.mark.integration), 2])
+def test_a_write_that_is_killed_is_finished(tmp_path, shop, repository, dying):
+    script = f"{MEND}; mv tests checks"
+    shell(expected := make(tmp_path / "expected", SHOP, commit=False), script)
+    diff, _ = edited(repository, script)
+    killed = subprocess.run([sys.executable, "-c", KILLED_WRITE, str(dying)], cwd=shop, input=diff.encode())
+
+    assert killed.returncode == -9
+    assert eventually(lambda: not any(shop.glob(".reflexion-write-*")))
+    assert contents(shop) == contents(expected)
 
 
 def test_a_name_is_left_out_anywhere_and_a_path_only_from_the_top(tmp_path):
@@ -223,3 +255,82 @@ def test_a_missing_folder_or_git_is_named(shop, repository, monkeypatch):
     shutil.rmtree(shop)
     with pytest.raises(ValueError, match="There is no folder"):
         edited(repository, "true")
+
+
+SECRETS = {
+    "prod.env": "KEY=1",
+    ".envrc": "export KEY=1",
+    ".streamlit/secrets.toml": "key = 1",
+    "notes/todo.txt": "The door code is 1234.",
+    "shop/local_settings.py": "DSN = 1",
+    "shop/mail.py": 'SMTP_PASSWORD = "hunter22"',
+}
+GENERATED = {"shop/_version.py": "VERSION = 1", "shop/fast.so": b"\0", "gen/api.js": "export {}"}
+IGNORE = "*.env\n.envrc\n.streamlit/\nnotes/*.txt\nlocal_settings.py\nmail.py\n_version.py\n*.so\ngen\n"
+
+
+@pytest.mark.parametrize("place", ["repository", "plain folder", "subfolder", "submodule"])
+def test_ignored_secrets_are_not_copied_and_generated_code_is(tmp_path, caplog, place):
+    files = {**SECRETS, **GENERATED, "tracked.toml": ""}
+    top = tmp_path / "top"
+    inner = top if place in ("repository", "plain folder") else top / "inner"
+    make(inner, files, commit=False)
+    make(
+        inner if place == "submodule" else top,
+        {".gitignore": IGNORE.replace("notes/", "**/notes/")},
+        commit=place != "plain folder",
+    )
+    with Repository(top if place == "submodule" else inner, check="true") as repository:
+        copy = workspaces_of(repository).take().folder
+        copied = set(contents(copy / "inner" if place == "submodule" else copy))
+
+    assert copied - {".gitignore"} == {*GENERATED, "tracked.toml"}
+    assert all(f"{name}'" in caplog.text for name in SECRETS)
+
+
+def test_an_ignored_file_is_copied_if_it_is_tracked_or_named_as_readable(tmp_path):
+    project = make(tmp_path / "project", {"test.env": ""})
+    make(project, {".gitignore": IGNORE, **SECRETS}, commit=False)
+    with Repository(
+        project, check="true", sandbox=Sandbox(readable=[tmp_path, project / "notes"])
+    ) as repository:
+        copied = set(contents(workspaces_of(repository).take().folder))
+    assert copied == {".gitignore", "test.env", "notes/todo.txt"}
+
+
+def utf16(text):
+    return f"\ufeff{text}".encode("utf-16-le")
+
+
+LATIN = b"caf\xe9\r\n" + b"".join(b"line %d\r\n" % number for number in range(200))
+
+
+@pytest.mark.parametrize("how", ["git apply", "write"])
+@pytest.mark.parametrize(
+    ("setting", "attributes", "old", "new"),
+    [
+        ("core.autocrlf=true", "", LATIN, LATIN.replace(b"caf", b"th")),
+        ("core.autocrlf=input", "", LATIN, None),
+        ("", "* text=auto", LATIN, LATIN.replace(b"caf", b"th")),
+        ("", "*.txt working-tree-encoding=UTF-16", utf16("é\nb\n"), utf16("é\nc\n")),
+        ("", "*.txt working-tree-encoding=UTF-16 text eol=crlf", utf16("é\r\nb\r\n"), utf16("é\r\nc\r\n")),
+        ("", "*.txt working-tree-encoding=UTF-16", None, utf16("é\n")),
+        ("sha256", "", b"\0\1", b"\0\2"),
+    ],
+    ids=["autocrlf", "deleted", "text", "utf16", "utf16 crlf", "new utf16", "sha256"],
+)
+def test_git_applies_the_diff_however_it_stores_a_file(tmp_path, how, setting, attributes, old, new):
+    top = make(tmp_path / "top", {".gitattributes": attributes, "app/keep": ""}, commit=False)
+    git(top, "init", "-q", *(["--object-format=sha256"] if setting == "sha256" else []))
+    if "=" in setting:
+        git(top, "config", *setting.split("="))
+    make(top, {"app/a.txt": old} if old else {})
+    (wanted := tmp_path / "wanted").write_bytes(new or b"")
+    with Repository(top / "app", check="true") as repository:
+        diff, _ = edited(repository, f"cp '{wanted}' a.txt" if new else "rm a.txt")
+        if how == "write":
+            repository.write(diff)
+        else:
+            git(top, "apply", stdin=diff.encode())
+
+    assert contents(top / "app").get("a.txt") == (new and (new, False))
