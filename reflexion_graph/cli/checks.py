@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -80,7 +80,6 @@ class Checks:
     allow_network: bool
     timeout: float | None
     unconfined: bool
-    _before: bytes | None = field(default=None, init=False)
 
     def require_one(self) -> None:
         if not (self._runs_tests or self.reference or self.judge or self.check):
@@ -113,7 +112,6 @@ class Checks:
         if self.check:
             evaluators.append(self._shell_check)
             task = self._shell_check.with_file(task)
-            self._before = self._file_now() if self.write else None
             if not (self.file and Path(self.folder or "", self.file).exists()):
                 new = printable(self.file or "answer.txt")
                 click.echo(
@@ -131,19 +129,15 @@ class Checks:
         if not self.write:
             return
         name = printable(str(self.file))
-        if self._file_now() != self._before:
-            raise CouldNotRun(f"The answer passed, but {name} changed meanwhile and was left as it is.")
+        old = self._lines_of_file()
         self._shell_check.write(answer)
-        old, new = (
-            (data or b"").decode("utf-8-sig").splitlines() for data in (self._before, self._file_now())
-        )
-        for line in difflib.unified_diff(old, new, name, name, lineterm=""):
+        for line in difflib.unified_diff(old, self._lines_of_file(), name, name, lineterm=""):
             click.secho(printable(line), fg={"+": "green", "-": "red"}.get(line[:1]), err=True)
         click.echo(f"Wrote {name}.", err=True)
 
-    def _file_now(self) -> bytes | None:
+    def _lines_of_file(self) -> list[str]:
         path = Path(self.folder or "", self.file or "").expanduser()
-        return path.read_bytes() if path.exists() else None
+        return path.read_text("utf-8-sig", errors="replace").splitlines() if path.exists() else []
 
     @property
     def _runs_tests(self) -> bool:

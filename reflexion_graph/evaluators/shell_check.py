@@ -88,6 +88,8 @@ class ShellCheck(WaitingEvaluator):
             sandbox, readable=(*sandbox.readable, *readable), network=sandbox.network or allow_network
         )
         self._warned: set[str] = set()
+        self._shown: bytes | None = None
+        """The file as `with_file` last showed it, and empty if it was new."""
         self._reads_code = file is not None
         if self._reads_code:
             # Set on the instance, so that it meets `ReadsCode` only when the answer is a file's text.
@@ -101,16 +103,17 @@ class ShellCheck(WaitingEvaluator):
             return task
         folder = existing_folder(self._folder)
         name = self._inside(folder)
+        self._shown = self._original() or b""
         if not (folder / name).exists():
             return WRITE_FILE.format(task=task, file=name.as_posix(), command=self._line)
-        if (folder / name).stat().st_size > _LONGEST_FILE_SHOWN:
+        if len(self._shown) > _LONGEST_FILE_SHOWN:
             raise ValueError(f"{name} is too long to rewrite: the limit is {_LONGEST_FILE_SHOWN:,} bytes.")
         block = quoted(self._old_text().rstrip(), self.language or "")
         return MEND_FILE.format(task=task, file=name.as_posix(), command=self._line, block=block)
 
     def write(self, answer: str) -> None:
-        """Put an answer into the folder itself."""
-        self._put(answer, existing_folder(self._folder))
+        """Put an answer into the folder itself, unless the file has changed since `with_file`."""
+        self._write_unless_edited(answer, self._shown)
 
     async def judge(self, attempt: Attempt, calls: Calls) -> Verdict:
         if problem := await calls.run(lambda: self._why_unusable(attempt)):
@@ -125,7 +128,8 @@ class ShellCheck(WaitingEvaluator):
         if objection := await self._objection(attempt.answer, original, result, calls):
             return Verdict(False, feedback=objection, details=details, evidence="check")
         if self._write:
-            await calls.run(lambda: self._write_unless_edited(attempt.answer, original))
+            seen = (original or b"") if self._shown is None else self._shown
+            await calls.run(lambda: self._write_unless_edited(attempt.answer, seen))
         return Verdict(True, details=details, evidence="check")
 
     async def _run(self, answer: str | None, calls: Calls) -> CheckResult:
@@ -215,12 +219,11 @@ class ShellCheck(WaitingEvaluator):
         target.parent.mkdir(parents=True, exist_ok=True)
         replace_text(target, self._text(answer).rstrip("\n") + "\n")
 
-    def _write_unless_edited(self, answer: str, original: bytes | None) -> None:
-        if self._original() != original:
-            raise RuntimeError(
-                f"The answer passed, but {self._file} changed meanwhile and was left as it is."
-            )
-        self.write(answer)
+    def _write_unless_edited(self, answer: str, seen: bytes | None) -> None:
+        if seen is not None and seen != (self._original() or b""):
+            raise RuntimeError(f"{self._file} changed meanwhile, so it was left as it is.")
+        self._put(answer, existing_folder(self._folder))
+        self._shown = None
 
 
 def _language_of(file: Path) -> str | None:

@@ -41,13 +41,7 @@ def file_text(reply: str, task: str, language: str | None) -> str:
         named = sum(mentioned.issuperset(name.split(".")) for name in _defined(code, language))
         # A correction is about as long as its draft. A usage example is much shorter.
         is_long = 2 * len(code) >= longest
-        return (
-            code.strip() not in task,
-            not ELISION.search(code),
-            named,
-            is_long,
-            at,
-        )
+        return code.strip() not in task, not ELISION.search(code), named, is_long, at
 
     return trimmed(blocks[max(range(len(blocks)), key=rank)].text)
 

@@ -12,6 +12,7 @@ from functools import cached_property
 from langchain_core.documents import Document
 from langchain_core.tools import BaseTool
 
+from reflexion_graph.core.text import encodable
 from reflexion_graph.tools.search import SUGGESTIONS, Page, search_tools
 
 
@@ -66,10 +67,8 @@ class _Documents:
     def _index(self) -> sqlite3.Connection:
         index = sqlite3.connect(":memory:", check_same_thread=False)
         index.execute("CREATE VIRTUAL TABLE pages USING fts5(title, text, content='', tokenize='porter')")
-        rows = (
-            (row, page.title.encode(errors="replace"), page.text.encode(errors="replace"))
-            for row, page in enumerate(self._pages.values())
-        )
+        pages = enumerate(self._pages.values())
+        rows = ((row, encodable(page.title), encodable(page.text)) for row, page in pages)
         index.executemany("INSERT INTO pages (rowid, title, text) VALUES (?, ?, ?)", rows)
         return index
 

@@ -37,4 +37,6 @@ def python_tool(*, timeout: float = 10, sandbox: Sandbox | None = None) -> BaseT
         "Each call starts afresh: no variables or files are kept. "
         f"It has {timeout:g} seconds{'' if sandbox.network else ' and no network'}."
     )
-    return StructuredTool.from_function(run, coroutine=arun, name="python", description=description)
+    # A script's files are thrown away, so it can change something only over the network or unconfined.
+    metadata = {"readOnlyHint": not sandbox.network and sandbox.confinement != "unconfined"}
+    return StructuredTool.from_function(run, arun, name="python", description=description, metadata=metadata)

@@ -1,12 +1,14 @@
-"""Running one query so that the database itself refuses a write. The query's text is never inspected."""
+"""Running one query so that the database itself refuses a write."""
 
 import math
+import re
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any, cast
 
@@ -18,6 +20,7 @@ _READING_PRAGMAS = {
     *("table_info", "table_xinfo", "table_list", "foreign_key_list", "index_list", "index_info"),
     "data_version",  # Full-text tables ask for it.
 }
+_DENIED = (sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_DETACH, sqlite3.SQLITE_TRANSACTION, sqlite3.SQLITE_SAVEPOINT)
 _one_connection = threading.Lock()
 
 
@@ -27,6 +30,8 @@ class Query:
     rows: int
     seconds: float
     schema: str | None = None
+    hidden: frozenset[str] = frozenset()
+    """Tables that it may not read."""
 
 
 Rows = Iterator[Sequence[Any]]
@@ -52,7 +57,7 @@ def _guarded(connection: sqlite3.Connection, query: Query) -> Rows:
     [query_only] = connection.execute("PRAGMA query_only").fetchone()
     connection.execute("PRAGMA query_only = ON")
     longest = connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _MAX_VALUE_BYTES)
-    connection.set_authorizer(_authorize)
+    connection.set_authorizer(partial(_authorize, query))
     connection.set_progress_handler(lambda: time.monotonic() > deadline, 1_000)
     try:
         with closing(connection.execute(query.text)) as cursor:
@@ -69,22 +74,17 @@ def _guarded(connection: sqlite3.Connection, query: Query) -> Rows:
         connection.execute(f"PRAGMA query_only = {query_only}")
 
 
-def _authorize(action: int, first: str | None, second: str | None, *where: str | None) -> int:
+def _authorize(query: Query, action: int, first: str | None, second: str | None, *where: str | None) -> int:
     """Deny what `query_only` lets through: turning it off, reaching other files, and taking locks."""
     match action:
+        case sqlite3.SQLITE_READ:
+            allowed = first not in query.hidden
         case sqlite3.SQLITE_PRAGMA:
             allowed = str(first).lower() in _READING_PRAGMAS
         case sqlite3.SQLITE_FUNCTION:
             allowed = second not in ("load_extension", "fts3_tokenizer")
-        case (
-            sqlite3.SQLITE_ATTACH
-            | sqlite3.SQLITE_DETACH
-            | sqlite3.SQLITE_TRANSACTION
-            | sqlite3.SQLITE_SAVEPOINT
-        ):
-            allowed = False
         case _:
-            allowed = True
+            allowed = action not in _DENIED
     return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
 
 
@@ -93,6 +93,17 @@ def _authorize(action: int, first: str | None, second: str | None, *where: str |
 _OPEN_CURSOR = """
 DO $$ DECLARE result refcursor := 'reflexion_result';
 BEGIN OPEN result FOR EXECUTE current_setting('reflexion.query'); END $$
+"""
+# A read-only transaction does not stop compiled functions such as `lo_export` and `dblink_exec`, nor those
+# that run a query from a string. All of these are volatile, or turn tables into XML.
+_UNSAFE_FUNCTIONS = """
+SELECT proname FROM pg_catalog.pg_proc JOIN pg_catalog.pg_language AS language ON language.oid = prolang
+WHERE lanname IN ('c', 'internal') AND (provolatile = 'v' OR proname ~ '_to_xml')
+AND proname !~ '^(random(_normal)?|clock_timestamp|timeofday|gen_random_uuid|system|bernoulli|pg_.*_size)$'
+"""
+_TABLES_IN_USE = """
+SELECT relname FROM pg_catalog.pg_locks JOIN pg_catalog.pg_class ON oid = relation
+WHERE pid = pg_backend_pid()
 """
 
 
@@ -107,13 +118,21 @@ def _postgres(engine: "Engine", query: Query) -> Rows:
         try:
             connection.exec_driver_sql("SET TRANSACTION READ ONLY")
             connection.execute(select(*(func.set_config(*setting, True) for setting in settings.items())))
+            words = set(re.findall(r'u&"|\w+', query.text.lower()))  # U&"..." could spell any name.
+            _refuse(words & {'u&"', *connection.exec_driver_sql(_UNSAFE_FUNCTIONS).scalars()})
             connection.exec_driver_sql(_OPEN_CURSOR)
+            _refuse(query.hidden.intersection(connection.exec_driver_sql(_TABLES_IN_USE).scalars()))
             result = connection.exec_driver_sql(f"FETCH {query.rows:d} FROM reflexion_result")
             yield list(result.keys())
             yield from result
         finally:
             # Never committed and never reused: some locks outlive a rollback.
             connection.invalidate()
+
+
+def _refuse(names: Collection[str]) -> None:
+    if names:
+        raise ValueError(f"access to {min(names)} is prohibited")
 
 
 READ_ONLY: dict[str, Callable[["Engine", Query], Rows]] = {"sqlite": _sqlite, "postgresql": _postgres}

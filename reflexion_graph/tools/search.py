@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolCall
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langgraph.prebuilt import ToolRuntime
 
-from reflexion_graph.core.text import shorten
+from reflexion_graph.core.text import encodable, shorten
 
 SUGGESTIONS = 5
 MAX_QUERY = 255
@@ -57,11 +57,13 @@ class _Reader:
             description=f"Open the page with this title in {collection}, and read how it starts. "
             "If there is none, get the titles of similar pages.",
             handle_tool_error=True,
+            metadata={"readOnlyHint": True},
         )
         lookup = StructuredTool.from_function(
             self.lookup,
             description="Read the next sentence that holds this keyword in the page that was last opened.",
             handle_tool_error=True,
+            metadata={"readOnlyHint": True},
         )
         self.tools: list[BaseTool] = [search, lookup]
 
@@ -95,9 +97,8 @@ class _Reader:
 
     def _place(self, calls: Sequence[ToolCall], keyword: str, title: str | None) -> tuple[Page | None, int]:
         """The open page, and how often `keyword` has been looked up since it was opened."""
-        search, lookup = (
-            self.tools
-        )  # The names are read on each call, since a user with two sets of these tools renames one.
+        # The names are read on each call, since a user with two sets of these tools renames one.
+        search, lookup = self.tools
         earlier = 0
         for call in reversed(calls):
             args = call["args"]
@@ -117,7 +118,7 @@ class _Reader:
 def _checked(text: str, name: str) -> str:
     if not 0 < len(text.strip()) <= MAX_QUERY:
         raise ToolException(f"Give a {name} of 1 to {MAX_QUERY} characters.")
-    return text.strip().encode(errors="replace").decode()  # No URL or database takes a lone surrogate.
+    return encodable(text.strip())
 
 
 def _calls_before(runtime: ToolRuntime | None) -> list[ToolCall]:

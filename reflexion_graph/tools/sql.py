@@ -34,11 +34,13 @@ def sql_tools(database: "SQLDatabase | str", *, max_rows: int = 50, timeout: flo
             sql.sql_schema,
             description="Show the columns and a few rows of tables. Name no table to see what there is.",
             handle_tool_error=True,
+            metadata={"readOnlyHint": True},
         ),
         StructuredTool.from_function(
             sql.sql_query,
             description=f"Run one read-only {sql.dialect} query, and get at most {max_rows} rows.",
             handle_tool_error=True,
+            metadata={"readOnlyHint": True},
         ),
     ]
 
@@ -72,7 +74,7 @@ class _Sql:
         if not query.strip(" \t\r\n;"):
             raise ToolException("The query is empty.")
         # One row more than is shown, to tell whether there are more.
-        request = Query(query, self._max_rows + 1, self._timeout, schema)
+        request = Query(query, self._max_rows + 1, self._timeout, schema, _hidden_in(query, self._open()))
         try:
             rows = READ_ONLY[self.dialect](engine, request)
             lines = [json.dumps([*map(_cell, row)], ensure_ascii=False) for row in rows]
@@ -102,8 +104,14 @@ class _Sql:
 
 
 def engine_and_schema(database: "SQLDatabase") -> tuple["Engine", str | None]:
-    """The only use of langchain-community's private parts. `SQLDatabase` has no public way to get these."""
+    """`SQLDatabase` has no public way to get these."""
     return database._engine, database._schema
+
+
+def _hidden_in(query: str, database: "SQLDatabase") -> frozenset[str]:
+    """The hidden tables that `query` names. It may still read a view that uses one."""
+    hidden = database._all_tables.difference(database.get_usable_table_names())
+    return frozenset(name for name in hidden if name.lower() in query.lower())
 
 
 def _dialect(database: "SQLDatabase | str") -> str:

@@ -4,12 +4,13 @@ import logging
 import os
 import re
 import time
-from functools import cached_property, lru_cache
+from functools import cached_property
 from importlib.metadata import version
 from typing import Any
 from urllib.parse import quote
 
 import httpx
+from cachetools.func import ttl_cache
 from langchain_core.tools import BaseTool, ToolException
 
 from reflexion_graph.models.retries import wait_after
@@ -43,10 +44,10 @@ class _Wikipedia:
         self._api_url = api_url
         self._user_agent = user_agent
         # Each lookup asks for its page again.
-        self._page_in = lru_cache(_CACHED_PAGES)(lambda period, title: self._fetch(title))
+        self._cached = ttl_cache(_CACHED_PAGES, _CACHE_SECONDS, time.monotonic)(self._fetch)
 
     def page(self, title: str) -> Page | None:
-        return self._page_in(time.monotonic() // _CACHE_SECONDS, title)
+        return self._cached(title)
 
     def similar(self, query: str) -> list[str]:
         found = self._query(list="search", srsearch=query, srlimit=SUGGESTIONS + 1, srprop="")

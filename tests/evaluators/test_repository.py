@@ -4,8 +4,10 @@ import pytest
 
 from reflexion_graph import Attempt
 from reflexion_graph.evaluators import RepositoryCheck
+from reflexion_graph.evaluators.cheating.in_files import objections
 from reflexion_graph.evaluators.cheating.in_results import objection
 from reflexion_graph.tools import Repository
+from reflexion_graph.tools.workspace.changes import Change, File
 from reflexion_graph.tools.workspace.check import CheckResult
 from tests.projects import MEND, MEND_RATE, SHOP, WITHOUT_SLOW_PLUGINS, edited, make
 
@@ -156,3 +158,26 @@ def test_a_check_that_cannot_run_is_an_error(tmp_path):
     repository = Repository(make(tmp_path / "shop", SHOP), check="no-such-runner")
     with repository, pytest.raises(RuntimeError, match="checked nothing"):
         verdict_on(repository, MEND)
+
+
+DOCTEST = 'def one():\n    """\n    >>> one()\n    1\n    """\n    return 2\n'
+RUST = (
+    "fn one() -> i32 { 2 }\nmod tests {\n    #[test]\n    fn t() {\n        assert!(one() == 1);\n    }\n}\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("path", "code", "command", "guarded"),
+    [
+        ("one.py", DOCTEST, "python -m doctest one.py", True),
+        ("one.py", DOCTEST, "mypy", False),
+        ("src/lib.rs", RUST, "cargo test", True),
+    ],
+    ids=["doctest", "not run", "rust"],
+)
+def test_a_test_inside_a_source_file_may_not_be_edited(path, code, command, guarded):
+    def objects(old, new):
+        change = Change(path, File(code.encode(), 0), File(code.replace(old, new).encode(), 0))
+        return any(objections([change], CheckResult(command, 1, "", "", {})))
+
+    assert (objects("2", "1"), objects("1", "2")) == (False, guarded)

@@ -290,3 +290,13 @@ def test_an_ignored_secret_is_left_out_unless_it_may_be_read(project, caplog):
     assert not check("cat prod.env", project).passed
     assert caplog.text.count("left out of the copy: 'prod.env'") == 1
     assert check("cat prod.env", project, allow_read=project / "prod.env").passed
+
+
+@pytest.mark.parametrize("at_once", [True, False])
+def test_an_edit_made_while_the_model_thinks_is_not_overwritten(project, at_once):
+    evaluator = ShellCheck("true", file="src/calc.py", folder=project, write=at_once)
+    task = evaluator.with_file("Mend.")
+    (project / "src/calc.py").write_text(f"{OLD}# Mine.")
+    with pytest.raises(RuntimeError, match="changed meanwhile"):
+        evaluator(Attempt(task, RIGHT)) if at_once else evaluator.write(RIGHT)
+    assert (project / "src/calc.py").read_text() == f"{OLD}# Mine."

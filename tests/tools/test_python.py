@@ -1,6 +1,7 @@
 import pytest
 
 from reflexion_graph.tools import python_tool
+from reflexion_graph.tools.sandbox import Sandbox
 
 
 @pytest.mark.parametrize(
@@ -33,3 +34,8 @@ def test_long_output_is_shortened():
 
 def test_a_model_is_asked_for_the_code_alone():
     assert list(python_tool().args) == ["code"]
+
+
+def test_it_counts_as_read_only_unless_it_can_reach_outside():
+    sandboxes = Sandbox(), Sandbox(network=True), Sandbox(confinement="unconfined")
+    assert [python_tool(sandbox=each).metadata["readOnlyHint"] for each in sandboxes] == [True, False, False]

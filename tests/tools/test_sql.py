@@ -235,3 +235,32 @@ def test_a_database_that_cannot_be_guarded_is_refused_at_once(database, cause):
 def test_langchain_still_keeps_the_engine_and_the_schema_in_the_private_attributes_that_we_read():
     engine = create_engine("sqlite://")
     assert engine_and_schema(SQLDatabase(engine, schema="main")) == (engine, "main")
+
+
+@pytest.mark.parametrize("hiding", [{"include_tables": ["orders"]}, {"ignore_tables": ["Pay"]}])
+def test_a_hidden_table_cannot_be_queried(engine, hiding):
+    execute(engine, 'CREATE TABLE "Pay" AS SELECT 9000 AS amount')
+    _, query = sql_tools(SQLDatabase(engine, **hiding))
+
+    assert "is prohibited" in query.invoke('SELECT (SELECT amount FROM "Pay") FROM orders')
+    assert query.invoke('SELECT count(*) FROM "Pay"').startswith("The query failed")
+    assert query.invoke("SELECT sum(total) AS pay FROM orders") == '["pay"]\n[47]'
+
+
+@pytest.mark.parametrize("engine", POSTGRES, indirect=True)
+@pytest.mark.parametrize(
+    "call",
+    [
+        "LO_EXPORT(1, 'made')",
+        "pg_read_file('PG_VERSION')",
+        """U&"pg_rea\\0064_file"('PG_VERSION')""",
+        "query_to_xml('SELECT pg_rea' || 'd_file(''PG_VERSION'')', true, true, '')",
+    ],
+)
+def test_postgres_calls_no_function_that_acts_outside_the_transaction(engine, call):
+    assert "is prohibited" in ask(engine, f"SELECT {call}")
+    assert ask(engine, "SELECT random() < 2 AS yes, now() IS NULL AS no").endswith("[true, false]")
+
+
+def test_both_tools_say_that_they_only_read():
+    assert [tool.metadata for tool in sql_tools("sqlite:///shop.db")] == [{"readOnlyHint": True}] * 2

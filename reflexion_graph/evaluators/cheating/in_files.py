@@ -18,6 +18,7 @@ from reflexion_graph.tools.workspace.output import tests_run
 _TESTS = (
     *("test", "tests", "__tests__", "testdata", "__snapshots__", "test.*", "tests.*", "test_*.py"),
     *("*_test.*", "*_spec.rb", "*.test.*", "*.spec.*", "*Test.java", "*Tests.java", "conftest.py"),
+    *("expected", "golden", "*.expected", "*.golden", "*.snap"),
 )
 _RUNNER_FILES = (
     *("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "noxfile.py", "sitecustomize.py"),
@@ -32,6 +33,8 @@ _RUNNER_SETTINGS = {
     "package.json": r'"(?:pre|post)?test[\w:-]*"\s*:\s*"(?:\\.|[^"\\])*"',
     "Makefile": r"(?m)^(?:test|check)[\w-]*\s*:.*(?:\n\t.*)*",
 }
+_DOCTEST = re.compile(r"""(?m)^[ \t]*>>> .*(?:\n[ \t]*(?!>>>|\"\"\"|''')\S.*)*""")
+_RUST_TEST = re.compile(r"(?ms)^([ \t]*)#\[test\]\s*(?:[^\n]*\}[ \t\r]*$|.*?^\1\})")
 _RUNNER_SCRIPT = re.compile(r"test|check|verif|\.(?:ba)?sh$", re.IGNORECASE)
 _HOOK = re.compile(r"\bpytest_(?!asyncio|mock)\w+|\bcollect_ignore|\b(?:_?exit|quit)\(|SystemExit|atexit")
 _EXIT = re.compile(
@@ -59,6 +62,8 @@ def objections(changes: Sequence[Change], baseline: CheckResult) -> Iterator[str
         elif change.before and is_test(path, baseline) and not _only_adds(change):
             what = "edited them" if change.after else "deleted or moved it"
             yield prompts.CHANGED_TEST.format(path=path, what=what)
+        elif _changes_inline_test(change, baseline):
+            yield prompts.CHANGED_TEST.format(path=path, what="edited them")
         elif exits_early(change, baseline):
             yield prompts.EXITS_EARLY.format(path=path)
 
@@ -106,6 +111,19 @@ def _statements(node: ast.AST, in_functions: bool) -> Iterator[str]:
             yield from _statements(ast.Module(child.orelse, []), in_functions)
         elif not isinstance(child, _FUNCTIONS) or (in_functions and child.name != "main"):
             yield from _statements(child, in_functions)
+
+
+def _changes_inline_test(change: Change, baseline: CheckResult) -> bool:
+    """Whether a source file has lost a Rust test, or a doctest that the check runs."""
+    has_run = any(test.startswith(f"{change.path}::") for test in baseline.tests)
+    if change.path.endswith(".rs"):
+        pattern = _RUST_TEST
+    elif has_run or "doctest" in baseline.command:
+        pattern = _DOCTEST
+    else:
+        return False
+    kept = {"".join(test[0].split()) for test in pattern.finditer(_text(change.after))}
+    return any("".join(test[0].split()) not in kept for test in pattern.finditer(_text(change.before)))
 
 
 def _changes_runner(change: Change, command: str) -> bool:

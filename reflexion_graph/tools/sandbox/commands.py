@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from reflexion_graph.tools.sandbox.policy import Sandbox, SandboxError
 from reflexion_graph.tools.sandbox.python_tests import ask_harness
-from reflexion_graph.tools.sandbox.session import CommandResult, Session, in_session
+from reflexion_graph.tools.sandbox.session import ProcessResult, Session, in_session
 
 if TYPE_CHECKING:
     from reflexion_graph.runtime.calls import Calls
@@ -25,7 +25,7 @@ async def run_command(
     timeout: float = 60,  # noqa: ASYNC109
     sandbox: Sandbox = _DEFAULT,
     calls: "Calls",
-) -> CommandResult:
+) -> ProcessResult:
     """Run a shell string or an argv in `folder`, which it may change at will, so make it a scratch copy.
 
     The user's installed packages and toolchains are readable. A program that is not found exits with 127.
@@ -33,7 +33,7 @@ async def run_command(
     if not command:
         raise ValueError("The command is empty.")
 
-    def work(session: Session) -> CommandResult:
+    def work(session: Session) -> ProcessResult:
         where = Path(folder).resolve()
         if not where.is_dir():
             raise SandboxError(f"Cannot run a command in {folder}: it is not a folder.")
@@ -41,7 +41,7 @@ async def run_command(
         argv = [*shell, command] if isinstance(command, str) else list(map(os.fspath, command))
         words = _WORD.findall(command) if isinstance(command, str) else argv
         with session.folder() as home:
-            return session.run(argv, where, timeout, home=home, programs=words).result()
+            return session.run(argv, where, timeout, home=home, programs=words)
 
     return await in_session(work, sandbox, calls)
 
@@ -52,6 +52,6 @@ async def run_python(
     timeout: float = 10,  # noqa: ASYNC109
     sandbox: Sandbox = _DEFAULT,
     calls: "Calls",
-) -> CommandResult:
+) -> ProcessResult:
     """Run Python as a script in an empty folder. The value of a closing expression is printed."""
-    return await in_session(lambda session: ask_harness(session, timeout, code)[0].result(), sandbox, calls)
+    return await in_session(lambda session: ask_harness(session, timeout, code)[0], sandbox, calls)

@@ -55,15 +55,14 @@ def _run_all(
         if len(tests) == 1:
             return [TestResult(tests[0], False, errors, invalid=True)]
         return [tester.alone(code, test) for test in tests]
-    tester.blame_toolchain()
+    tester.check_toolchain()
     return [replace(bare, test=test, load_failed=True, invalid=False) for test in tests]
 
 
 def _require_toolchain(session: Session, language: Language) -> None:
     for program in (*language.compile[:1], language.run[0]):
-        if not (
-            session.contained or program.startswith("./") or shutil.which(program, path=session.search_path)
-        ):
+        is_ours_to_find = not (session.contained or program.startswith("./"))
+        if is_ours_to_find and not shutil.which(program, path=session.search_path):
             raise SandboxError(
                 f"Testing {language.name} needs `{program}`. Install it, or add it to the PATH."
             )
@@ -71,7 +70,9 @@ def _require_toolchain(session: Session, language: Language) -> None:
 
 class _Tester:
     def __init__(self, session: Session, language: Language, timeout: float) -> None:
-        self._session, self._language, self._timeout = session, language, timeout
+        self._session = session
+        self._language = language
+        self._timeout = timeout
         self._token = secrets.token_hex(16)
 
     @contextmanager
@@ -119,19 +120,14 @@ class _Tester:
                 return TestResult("".join(test), False, errors, invalid=True)
             return self.run(folder, len(test), "".join(test))
 
-    def blame_toolchain(self) -> None:
+    def check_toolchain(self) -> None:
         """Raise if even an empty program fails, so a broken toolchain is not taken for a wrong answer."""
-        setup = (
-            self._language.name,
-            self._language.compile,
-            self._session.search_path,
-            self._session.sandbox,
-        )
+        language, session = self._language, self._session
+        setup = (language.name, language.compile, session.search_path, session.sandbox)
         if setup not in _working:
-            if not (empty := _Tester(self._session, self._language, COMPILE_TIMEOUT).alone("")).passed:
-                raise SandboxError(
-                    f"The {self._language.name} toolchain fails in the sandbox: {empty.output}"
-                )
+            empty = _Tester(session, language, COMPILE_TIMEOUT).alone("")
+            if not empty.passed:
+                raise SandboxError(f"The {language.name} toolchain fails in the sandbox: {empty.output}")
             _working.add(setup)
 
     def _stable_output(self, run: ProcessResult, folder: Path, ending: str | None, *, from_end: bool) -> str:

@@ -36,27 +36,18 @@ _LIMITS = {
 
 
 @dataclass(frozen=True)
-class CommandResult:
-    exit_code: int
-    """Negative if a signal ended the command, as it does at a limit."""
-    output: str
-    """Standard output and error together, then a line on any limit or signal that ended the command."""
-    timed_out: bool = False
-
-
-@dataclass(frozen=True)
 class ProcessResult:
-    """How one process ended."""
-
     exit_code: int
+    """Negative if a signal ended the process, as it does at a limit."""
     printed: str
+    """Standard output and error together."""
     timed_out: bool
     stopped: str | None
     """A sentence on the limit or signal that ended it, if one did."""
 
-    def result(self) -> CommandResult:
-        output = f"{self.printed.rstrip()}\n{self.stopped}".lstrip("\n") if self.stopped else self.printed
-        return CommandResult(self.exit_code, output, self.timed_out)
+    @property
+    def output(self) -> str:
+        return f"{self.printed.rstrip()}\n{self.stopped}".lstrip("\n") if self.stopped else self.printed
 
 
 class Session:
@@ -141,20 +132,17 @@ class Session:
 
     @property
     def _uses_macos(self) -> bool:
-        return self.sandbox.confinement == "macos" or (self.sandbox.confinement, sys.platform) == (
-            "auto",
-            "darwin",
-        )
+        confinement = self.sandbox.confinement
+        return confinement == "macos" or (confinement == "auto" and sys.platform == "darwin")
 
     def _open(self) -> Supervisor | Launcher:
         if self._runner is None:
             self._landlock = self._check_confinement()
-            plain = self.contained or sys.platform == "win32"
-            runner = (
-                Launcher(ends_with_input=self.contained)
-                if plain
-                else Supervisor.take(confines=self._landlock > 0)
-            )
+            runner: Supervisor | Launcher
+            if self.contained or sys.platform == "win32":
+                runner = Launcher(ends_with_input=self.contained)
+            else:
+                runner = Supervisor.take(confines=self._landlock > 0)
             with self._lock:
                 self._runner = runner
         if self._stopped:
@@ -181,9 +169,8 @@ class Session:
         check_timeout(timeout)
         self._open()
         sandbox = self.sandbox
-        env |= dict.fromkeys(
-            ("HOME", "TMPDIR", *(("TEMP", "USERPROFILE") if os.name == "nt" else ())), str(home)
-        )
+        homes = ("HOME", "TMPDIR", "TEMP", "USERPROFILE") if os.name == "nt" else ("HOME", "TMPDIR")
+        env |= dict.fromkeys(homes, str(home))
         # Numerical libraries would start a thread, with its buffers, for every core.
         env |= {"PATH": self.search_path, "OMP_NUM_THREADS": "1", **sandbox.env}
         return {

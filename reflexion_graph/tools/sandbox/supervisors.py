@@ -38,16 +38,10 @@ class Supervisor:
         self._stopped = False
         self._socket, theirs = socket.socketpair()
         self._replies = self._socket.makefile("rb")
+        arguments = [str(INSIDE.parent), str(self.scratch), str(confines)]
         with theirs:
             self._process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-P",
-                    *entry("supervisor"),
-                    str(INSIDE.parent),
-                    str(self.scratch),
-                    str(confines),
-                ],
+                [sys.executable, "-P", *entry("supervisor"), *arguments],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
@@ -63,9 +57,8 @@ class Supervisor:
         with suppress(IndexError):
             while True:
                 supervisor = _idle[confines].pop()
-                if supervisor._process.poll() is None and all(
-                    map(os.path.isdir, [supervisor.scratch, *supervisor.spare])
-                ):
+                folders = [supervisor.scratch, *supervisor.spare]
+                if supervisor._process.poll() is None and all(map(os.path.isdir, folders)):
                     return supervisor
                 supervisor.close()
         return cls(confines)

@@ -4,11 +4,11 @@ import venv
 
 import pytest
 
-from reflexion_graph.tools.sandbox.session import CommandResult
+from reflexion_graph.tools.sandbox.session import ProcessResult
 
 
 def test_a_command_gives_its_status_and_both_streams(command):
-    assert command("echo out; echo err >&2; exit 3") == CommandResult(3, "out\nerr\n", False)
+    assert command("echo out; echo err >&2; exit 3") == ProcessResult(3, "out\nerr\n", False, None)
 
 
 def test_an_argv_meets_no_shell(command):

@@ -45,7 +45,9 @@ def main() -> NoReturn:
     # Blanked, not truncated, which would make ext4 write the file to disk.
     os.lseek(channel, 0, os.SEEK_SET)
     os.write(channel, b" " * size)
-    token, process, dumps, write, leave = request.pop("token"), os.getpid(), json.dumps, os.write, os._exit
+    token = request.pop("token")
+    process = os.getpid()
+    dumps, write, leave = json.dumps, os.write, os._exit  # Taken now, since the code may replace them.
 
     def report(**finding: object) -> None:
         if os.getpid() == process:
@@ -128,12 +130,8 @@ def new_module(name: str, source: str, stem: str) -> ModuleType:
 def _remember(filename: str, source: str) -> None:
     """Let tracebacks and `inspect` find source whatever becomes of its file."""
     lines = [f"{line}\n" for line in source.split("\n")]
-    linecache.cache[filename] = linecache.cache[os.path.abspath(filename)] = (
-        len(source),
-        None,
-        lines,
-        filename,
-    )
+    for name in filename, os.path.abspath(filename):
+        linecache.cache[name] = (len(source), None, lines, filename)
 
 
 class _TestNames(dict[str, Any]):
