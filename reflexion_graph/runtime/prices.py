@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from types import ModuleType
 
@@ -20,6 +22,17 @@ _LISTED = {
     **dict.fromkeys(("google_genai", "google_vertexai"), "google"),
     "xai": "x-ai",
 }
+
+
+@dataclass(frozen=True)
+class Call:
+    """What a call's price depends on, beside its tokens."""
+
+    names: Sequence[str]
+    """Each name that the model goes by."""
+    provider: str | None
+    speed: str | None = None
+    web_searches: int = 0
 
 
 def checked(prices: Prices | None) -> dict[str, dict[str, float]]:
@@ -42,20 +55,18 @@ def checked(prices: Prices | None) -> dict[str, dict[str, float]]:
     return {model: dict(price) for model, price in (prices or {}).items()}
 
 
-def cost_of(
-    tokens: Tokens, names: Sequence[str], provider: str | None, prices: Prices | None
-) -> float | None:
-    """The dollars for one call to a model that goes by any of `names`, or `None` if its price is unknown.
+def cost_of(tokens: Tokens, call: Call, prices: Prices | None) -> float | None:
+    """The dollars for one call, or `None` if its price is unknown.
 
     Calls are priced one by one, since a long prompt can cost more per token.
     """
-    for name in names:
+    for name in call.names:
         for key, price in (prices or {}).items():
             if name in (key, key.partition(":")[2]):  # The key may be written as provider:name.
                 return _at_own_price(tokens, price)
-    if provider == "local":
+    if call.provider == "local":
         return 0.0
-    return _at_list_price(tokens, names, _LISTED[provider]) if provider in _LISTED else None
+    return _at_list_price(tokens, call, _LISTED[call.provider]) if call.provider in _LISTED else None
 
 
 def must_load(provider: str | None) -> bool:
@@ -73,25 +84,31 @@ def _at_own_price(tokens: Tokens, price: Mapping[str, float]) -> float:
     ) / 1e6
 
 
-def _at_list_price(tokens: Tokens, names: Sequence[str], provider: str) -> float | None:
-    library, details = _library(), tokens["input_token_details"]
+def _at_list_price(tokens: Tokens, call: Call, provider: str) -> float | None:
+    library = _library()
+    details = tokens["input_token_details"]
     read, written = _cached(tokens)
+    audio = detail(details, "audio")
+    counts = {
+        "input_tokens": tokens["input_tokens"],
+        "output_tokens": tokens["output_tokens"],
+        "cache_read_tokens": read,
+        "cache_write_tokens": written,
+        "cache_write_1h_tokens": details.get("ephemeral_1h_input_tokens", 0),
+        "input_audio_tokens": audio,
+        # Providers do not say how much of the audio was cached, so this is the least that it can be.
+        "cache_audio_read_tokens": max(0, read + audio - tokens["input_tokens"]),
+        "output_audio_tokens": detail(tokens["output_token_details"], "audio"),
+        "web_searches": call.web_searches,
+    }
     tier = next((tier for tier in ("flex", "priority") if tier in details), None)
-    for name in names:
-        try:
-            used = library.Usage(
-                input_tokens=tokens["input_tokens"],
-                output_tokens=tokens["output_tokens"],
-                cache_read_tokens=read,
-                cache_write_tokens=written,
-                cache_write_1h_tokens=details.get("ephemeral_1h_input_tokens", 0),
+    context = {key: value for key, value in (("service_tier", tier), ("speed", call.speed)) if value}
+    for name in call.names:
+        with suppress(LookupError, ValueError):  # An unlisted model, or counts that contradict each other.
+            price = library.calc_price(
+                library.Usage(**counts), name, provider_id=provider, price_context=context
             )
-            context = {"service_tier": tier} if tier else None
-            return float(
-                library.calc_price(used, name, provider_id=provider, price_context=context).total_price
-            )
-        except (LookupError, ValueError):  # An unlisted model, or counts that contradict each other.
-            continue
+            return float(price.total_price)
     return None
 
 

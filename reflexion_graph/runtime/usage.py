@@ -11,7 +11,9 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 
 from reflexion_graph.core.usage import Usage, has_reached, tokens_of, total
-from reflexion_graph.runtime.prices import Prices, cost_of, must_load
+from reflexion_graph.runtime.prices import Call, Prices, cost_of, must_load
+
+_UNSEEN = Call((), None)
 
 
 class Budget:
@@ -61,7 +63,7 @@ class Meter(BaseCallbackHandler):
         self._role = role
         self._prices = prices
         self._budget = budget
-        self._asked: dict[UUID, tuple[str | None, str | None]] = {}
+        self._asked: dict[UUID, Call] = {}
         self._usages: list[Usage] = []
 
     @property
@@ -71,32 +73,49 @@ class Meter(BaseCallbackHandler):
     def count(self, message: BaseMessage) -> None:
         """Count a reply that was made where no callback could see it, such as on a server."""
         if isinstance(message, AIMessage) and message.usage_metadata:
-            self._count(message, None, None, message.id)
+            self._count(message, _UNSEEN, message.id)
 
     def on_chat_model_start(
         self, *args: Any, run_id: UUID, metadata: dict[str, Any] | None = None, **kwargs: Any
     ) -> None:
         metadata = metadata or {}
         provider = metadata.get("ls_provider")
-        self._asked[run_id] = metadata.get("ls_model_name"), provider
+        sent = kwargs.get("invocation_params") or {}
+        speed = sent.get("speed") or (sent.get("model_kwargs") or {}).get("speed")
+        self._asked[run_id] = Call([metadata.get("ls_model_name", "")], provider, speed)
         if must_load(provider):
             self.run_inline = False  # LangChain then calls us in a thread, so the event loop is not blocked.
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
-        asked, provider = self._asked.pop(run_id, (None, None))
+        asked = self._asked.pop(run_id, _UNSEEN)
         for choices in response.generations:
             # Each choice of one request repeats the usage of the whole request.
             if choices and isinstance(choices[0], ChatGeneration):
-                self._count(choices[0].message, asked, provider, run_id)
+                self._count(choices[0].message, asked, run_id)
 
-    def _count(self, message: BaseMessage, asked: str | None, provider: str | None, call_id: object) -> None:
-        about, reported = message.response_metadata, getattr(message, "usage_metadata", None)
-        names = [name for name in (about.get("model_name"), asked) if name] or ["unknown"]
-        tokens = tokens_of(reported or {})
+    def _count(self, message: BaseMessage, asked: Call, call_id: object) -> None:
+        call = _as_answered(asked, message)
+        tokens = tokens_of(getattr(message, "usage_metadata", None) or {})
         if tokens["total_tokens"]:  # A call that reports nothing has an unknown cost, not a cost of 0.
-            tokens["cost"] = cost_of(tokens, names, provider or about.get("model_provider"), self._prices)
+            tokens["cost"] = cost_of(tokens, call, self._prices)
         by_role = {self._role: tokens} if self._role else {}
-        usage: Usage = {**tokens, "by_model": {names[0]: tokens}, "by_role": by_role}
+        usage: Usage = {**tokens, "by_model": {call.names[0]: tokens}, "by_role": by_role}
         self._usages.append(usage)
         if self._budget is not None:
             self._budget.add(usage, call_id=call_id)
+
+
+def _as_answered(asked: Call, reply: BaseMessage) -> Call:
+    """What the reply says of its call. A streamed one says less, so the request and its blocks fill in."""
+    about = reply.response_metadata
+    billed = about.get("usage") or {}
+    searches = (billed.get("server_tool_use") or {}).get("web_search_requests")
+    if searches is None:
+        blocks = [] if isinstance(reply.content, str) else reply.content_blocks
+        searches = sum(each["type"] == "server_tool_call" and each["name"] == "web_search" for each in blocks)
+    return Call(
+        names=[name for name in (about.get("model_name"), *asked.names) if name] or ["unknown"],
+        provider=asked.provider or about.get("model_provider"),
+        speed=billed.get("speed") or asked.speed,
+        web_searches=searches,
+    )

@@ -10,6 +10,7 @@ from langchain_core.messages import AIMessage
 from reflexion_graph import Budget
 from reflexion_graph.core.usage import UnknownCostError, describe, format_dollars, has_reached, total
 from reflexion_graph.runtime import prices
+from reflexion_graph.runtime.roles import RoleMeter
 from reflexion_graph.runtime.usage import Meter
 from tests.fakes import scripted
 
@@ -117,6 +118,12 @@ def test_a_dollar_budget_with_an_unknown_price_says_so_unless_the_known_part_has
     assert has_reached(usage, dollars=0.01)
     with pytest.raises(UnknownCostError, match="price of other is unknown"):
         has_reached(usage, dollars=0.02)
+
+
+def test_the_checkers_calls_count_in_usage_and_in_a_budget():
+    budget = Budget(tokens=15)
+    call(RoleMeter("checker", OWN, budget))
+    assert (budget.is_spent(), budget.usage["by_role"]["checker"]["cost"]) == (True, 0.02)
 
 
 def test_threads_share_a_budget():
