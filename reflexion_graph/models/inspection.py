@@ -10,6 +10,8 @@ from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.retry import RunnableRetry
 from pydantic import SecretStr
 
+from reflexion_graph.models.ollama import context_settings
+
 Chat = TypeVar("Chat")
 
 
@@ -38,10 +40,6 @@ def has_sdk_retries(chat: object) -> bool:
     )
 
 
-def has_default_ollama_context(chat: object) -> bool:
-    return any(_fields(layer).get("num_ctx", 0) is None for layer in _layers(chat))
-
-
 def no_retries(chat: object) -> int:
     """The `max_retries` that turns a model's own retries off. `None` leaves its SDK's default on."""
     # Google's integration counts the first try, and takes 0 to mean its default.
@@ -49,8 +47,8 @@ def no_retries(chat: object) -> int:
 
 
 def uncached(chat: Chat) -> Chat:
-    """`chat`, or a copy that skips the LLM cache, which would replay a failed answer at every retry."""
-    if not any(_caches(layer) for layer in _layers(chat)):
+    """`chat`, or a copy that neither replays a failed answer from the LLM cache nor cuts a prompt unseen."""
+    if not any(map(_changes_to, _layers(chat))):
         return chat
     changes: dict[str, Any]
     match chat:
@@ -62,14 +60,16 @@ def uncached(chat: Chat) -> Chat:
             first, *middle, last = map(uncached, chat.steps)
             changes = {"first": first, "middle": middle, "last": last}
         case _:
-            changes = {"cache": False}
+            changes = _changes_to(chat)
     return cast("Chat", cast("Any", chat).model_copy(update=changes))
 
 
-def _caches(layer: object) -> bool:
+def _changes_to(layer: object) -> dict[str, Any]:
     if not isinstance(layer, BaseChatModel):
-        return False
-    return get_llm_cache() is not None if layer.cache is None else layer.cache is not False
+        return {}
+    changes = context_settings(layer) if "num_ctx" in _fields(layer) else {}
+    caches = get_llm_cache() is not None if layer.cache is None else layer.cache is not False
+    return {**changes, "cache": False} if caches else changes
 
 
 def _layers(chat: object) -> Iterator[object]:

@@ -9,8 +9,7 @@ from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 
-from reflexion_graph.models.inspection import has_default_ollama_context, name_of, uncached
-from reflexion_graph.models.ollama import warn_of_default_context
+from reflexion_graph.models.inspection import name_of, uncached
 from reflexion_graph.models.providers import open_named
 from reflexion_graph.models.retries import with_retries
 from reflexion_graph.runtime.calls import Calls
@@ -30,8 +29,6 @@ class Model:
         # One per event loop, since an SDK's connections work only on the loop that made them.
         self._opened: dict[asyncio.AbstractEventLoop | None, Chat] = {}
         self._opening = threading.Lock()
-        if has_default_ollama_context(model):
-            warn_of_default_context(self.name)
 
     async def open(self, calls: Calls) -> Chat:
         """The chat model, with any LLM cache off. Call it through `with_retries`, and do not keep it."""

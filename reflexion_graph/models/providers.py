@@ -13,7 +13,6 @@ from langchain_core.language_models import BaseChatModel
 from reflexion_graph.models.errors import caused_by, one_line
 from reflexion_graph.models.inspection import no_retries
 from reflexion_graph.models.names import DEFAULT_MODEL, LOCAL_MODEL
-from reflexion_graph.models.ollama import CONTEXT, ContextWarning
 
 TIMEOUT = 180.0
 _CONNECT_TIMEOUT = 10.0
@@ -91,15 +90,9 @@ def _ollama(name: str) -> BaseChatModel:
         raise ModelError(
             f"{name} needs its provider's package. Install it with: pip install langchain-ollama"
         )
-    given = _setting("OLLAMA_CONTEXT_LENGTH")
-    if given and not given.isdecimal():
-        raise ModelError(f"OLLAMA_CONTEXT_LENGTH is {given!r}. Set it to a number of tokens, such as 32768.")
-    context = int(given or 0) or CONTEXT
     # No timeout unless one is set, since a CPU can take many minutes to read a long prompt.
     timeout = _timeout() if _setting("REFLEXION_MODEL_TIMEOUT") else None
-    return init_chat_model(
-        name, num_ctx=context, callbacks=[ContextWarning(context)], client_kwargs={"timeout": timeout}
-    )
+    return init_chat_model(name, client_kwargs={"timeout": timeout})
 
 
 def _other(name: str) -> BaseChatModel:

@@ -8,7 +8,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import ModelFallbackMiddleware
 from langchain.chat_models import init_chat_model
-from langchain_core.exceptions import ModelError, ModelRateLimitError, ModelTimeoutError
+from langchain_core.exceptions import ContextOverflowError, ModelError, ModelRateLimitError, ModelTimeoutError
 from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
@@ -225,18 +225,19 @@ def test_the_reflector_falls_back_with_the_actor(order):
     assert (result["success"], result["trials"][0]["lesson"]) == (True, LESSON)
 
 
-@pytest.mark.parametrize(("setting", "context"), [("", ollama.CONTEXT), ("100", 100)])
-def test_ollama_is_given_a_context_and_a_longer_prompt_is_warned_of(monkeypatch, caplog, setting, context):
+@pytest.mark.parametrize(
+    ("setting", "model", "context"),
+    [
+        ("", lambda: named("ollama"), ollama.CONTEXT),
+        ("100", lambda: named("ollama"), 100),
+        ("", lambda: init_chat_model(named("ollama")).bind(stop=["."]), ollama.CONTEXT),
+        ("100", lambda: init_chat_model(named("ollama"), num_ctx=200), 200),
+    ],
+)
+def test_ollama_is_given_a_context_and_is_never_sent_a_longer_prompt(monkeypatch, setting, model, context):
     monkeypatch.setenv("OLLAMA_CONTEXT_LENGTH", setting)
     with MockOllama("Oslo") as server:
-        ask(named("ollama"), [HumanMessage("word " * 1000)])
-    assert server.requests[0]["options"]["num_ctx"] == context
-    assert ("Raise OLLAMA_CONTEXT_LENGTH" in caplog.text) == bool(setting)
-
-
-@pytest.mark.parametrize("context", [None, 8192])
-def test_an_ollama_object_with_no_context_is_warned_of(caplog, context):
-    ollama.warn_of_default_context.cache_clear()
-    with MockOllama("Oslo"):
-        ask(init_chat_model(named("ollama"), num_ctx=context).bind(stop=["."]))
-    assert ("num_ctx" in caplog.text) == (context is None)
+        ask(model())
+        with pytest.raises(ContextOverflowError, match="would cut it"):
+            ask(model(), [HumanMessage("word " * context)])
+    assert [request["options"]["num_ctx"] for request in server.requests] == [context]
