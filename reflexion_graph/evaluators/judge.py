@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 from langchain_core.exceptions import ContextOverflowError, ModelInvalidRequestError
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
@@ -12,7 +13,7 @@ from reflexion_graph.core.text import is_unfinished, reply_text
 from reflexion_graph.core.trajectory import attachments, attachments_in, last_human, transcript, without_reply
 from reflexion_graph.evaluators.protocol import WaitingEvaluator
 from reflexion_graph.evaluators.rulings import model_ruling
-from reflexion_graph.models import Model, ModelLike
+from reflexion_graph.models import Model, ModelLike, first_that_fits
 from reflexion_graph.prompts.judge import (
     ASK_AGAIN,
     ATTACHED,
@@ -97,22 +98,19 @@ class Judge(WaitingEvaluator):
     async def _ruling_that_fits(self, attempt: Attempt, reference: str, calls: Calls) -> Verdict:
         """Show everything, and less only if the model refuses that. The task and the answer are never cut."""
         earlier, taken = _context(attempt)
-        room = (
-            max(len(transcript(each, sys.maxsize)) for each in (earlier, taken)) + len(earlier) + len(taken)
-        )
-        all_images = bool(attachments_in([*earlier, *taken]))
-        while True:
-            try:
-                return await self._ruling(
-                    self._question(attempt, reference, room, all_images=all_images), calls
-                )
-            except (ContextOverflowError, ModelInvalidRequestError) as error:
-                if all_images:  # The model may take no images. Their marks remain.
-                    all_images = False
-                elif isinstance(error, ContextOverflowError) and room > _LEAST_ROOM:
-                    room = max(room // 2, _LEAST_ROOM)
-                else:
-                    raise
+        whole = max(len(transcript(each, sys.maxsize)) + len(each) for each in (earlier, taken))
+        rooms = [whole]
+        while rooms[-1] > _LEAST_ROOM:
+            rooms.append(max(rooms[-1] // 2, _LEAST_ROOM))
+
+        async def ask(room: int, *, all_images: bool = False) -> Verdict:
+            return await self._ruling(self._question(attempt, reference, room, all_images=all_images), calls)
+
+        if attachments_in([*earlier, *taken]):
+            # The model may take no images. Their marks remain.
+            with suppress(ContextOverflowError, ModelInvalidRequestError):
+                return await ask(whole, all_images=True)
+        return await first_that_fits(ask, rooms)
 
     async def _ruling(self, asked: HumanMessage, calls: Calls) -> Verdict:
         reply = await self._model.ask([asked], calls)

@@ -98,7 +98,7 @@ def is_refusal(error: BaseException) -> bool:
     return isinstance(error, ModelRefusalError) or bool(_FILTERED.search(_all_text(error)))
 
 
-def sdk_would_retry(error: Exception, failure: ModelError) -> bool:
+def sdk_would_retry(error: BaseException, failure: ModelError) -> bool:
     """An SDK's retries cover a bad status and a failed connection, but not a failure inside a 200."""
     if isinstance(failure, ModelConnectionError | ModelTimeoutError):
         return not _is_stale_connection(error)
@@ -174,7 +174,7 @@ def _kind_in_body(text: str) -> type[ModelError]:
     return ModelAPIError if _SERVER_FAULT.search(text) else ModelError
 
 
-def _is_stale_connection(error: Exception) -> bool:
+def _is_stale_connection(error: BaseException) -> bool:
     """A model object kept a connection from an earlier `asyncio.run`. The failure closes it."""
     return isinstance(error, RuntimeError) and str(error) == "Event loop is closed"
 

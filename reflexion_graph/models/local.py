@@ -26,6 +26,7 @@ from langchain_core.messages import AIMessageChunk, BaseMessage, convert_to_open
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from pydantic import Field
 
+from reflexion_graph.core.text import encodable
 from reflexion_graph.models.errors import one_line
 
 _FILES = ["*.json", "*.jinja", "*.safetensors", "tokenizer.model"]
@@ -109,8 +110,7 @@ class LocalChat(BaseChatModel):
                 f"{self.model_name} reads only text, not images, files or tool calls. Use a hosted model."
             )
         role = convert_to_openai_messages([message])[0]["role"]
-        # Rust refuses a string with a lone surrogate.
-        return {"role": role, "content": message.text.encode(errors="replace").decode()}
+        return {"role": role, "content": encodable(message.text)}
 
     def _chunk(self, part: Any) -> AIMessageChunk:
         choice = part.choices[0]

@@ -4,13 +4,14 @@ import logging
 import random
 import re
 import time
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from langchain_core.exceptions import ContextOverflowError
+from langchain_core.exceptions import ContextOverflowError, ModelError
 from langgraph.errors import GraphBubbleUp
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception
 
 from reflexion_graph.models.errors import as_model_error, headers_of, sdk_would_retry
 from reflexion_graph.models.inspection import has_retry_wrapper, has_sdk_retries, keys_of, name_of
@@ -32,26 +33,34 @@ async def with_retries(call: Callable[[], Awaitable[Output]], chat_model: object
 
     What the model has already retried is not retried again. A failure is raised as a `ModelError`.
     """
-    tries = 0
-    while True:
-        tries += 1
-        try:
-            return await call()
-        except GraphBubbleUp:
+
+    def as_failure(error: BaseException) -> ModelError | None:
+        if isinstance(error, GraphBubbleUp) or not isinstance(error, Exception):
+            return None
+        return as_model_error(error, name_of(chat_model), keys_of(chat_model))
+
+    def may_pass(error: BaseException) -> bool:
+        failure = as_failure(error)
+        if failure is None or not failure.is_retryable or has_retry_wrapper(chat_model):
+            return False
+        return not (has_sdk_retries(chat_model) and sdk_would_retry(error, failure))
+
+    def log(state: RetryCallState) -> None:
+        logger.info("Trying again in %.1f s. %s", state.upcoming_sleep, as_failure(_error_of(state)))
+
+    retrying = AsyncRetrying(
+        retry=retry_if_exception(may_pass), sleep=calls.sleep, before_sleep=log, **BACKOFF
+    )
+    try:
+        async for attempt in retrying:
+            with attempt:
+                output = await call()
+    except Exception as error:
+        if (failure := as_failure(error)) is None:
             raise
-        except Exception as error:
-            failure = as_model_error(error, name_of(chat_model), keys_of(chat_model))
-            if failure is None:
-                raise
-            wait = wait_after(tries, headers_of(error), str(error))
-            was_retried = has_retry_wrapper(chat_model) or (
-                has_sdk_retries(chat_model) and sdk_would_retry(error, failure)
-            )
-        # Raised out here, so that the provider's error, which may hold a key, is not its context.
-        if not failure.is_retryable or wait is None or was_retried:
-            raise failure
-        logger.info("Trying again in %.1f s. %s", wait, failure)
-        await calls.sleep(wait)
+    else:
+        return output
+    raise failure  # Out here, so that the provider's error, which may hold a key, is not its context.
 
 
 async def first_that_fits(ask: Callable[[Size], Awaitable[Output]], sizes: Iterable[Size]) -> Output:
@@ -68,18 +77,31 @@ async def first_that_fits(ask: Callable[[Size], Awaitable[Output]], sizes: Itera
     return await ask(smallest)
 
 
-def wait_after(tries: int, headers: Mapping[str, str], body: str = "") -> float | None:
-    """The seconds to wait after `tries` failed requests, or `None` to give up."""
-    asked = _retry_after(headers, body)
-    if tries >= TRIES or asked > LONGEST_WAIT:
-        return None
+def _gives_up(state: RetryCallState) -> bool:
+    return state.attempt_number >= TRIES or _retry_after(_error_of(state)) > LONGEST_WAIT
+
+
+def _wait(state: RetryCallState) -> float:
+    asked = _retry_after(_error_of(state))
     # The jitter keeps runs that failed together from coming back together.
-    return asked + FIRST_WAIT * 2.0 ** (tries - 1) * random.uniform(0 if asked else 0.5, 1)
+    return asked + FIRST_WAIT * 2.0 ** (state.attempt_number - 1) * random.uniform(0 if asked else 0.5, 1)
 
 
-def _retry_after(headers: Mapping[str, str], body: str) -> float:
-    if delay := _RETRY_DELAY.search(body):
+BACKOFF: dict[str, Any] = {"stop": _gives_up, "wait": _wait, "reraise": True}
+"""Keywords for tenacity: how long to wait after a failed HTTP request, and when to give up."""
+
+
+def _error_of(state: RetryCallState) -> BaseException:
+    error = state.outcome.exception() if state.outcome else None
+    assert error is not None
+    return error
+
+
+def _retry_after(error: BaseException) -> float:
+    """The seconds that the server asked us to wait."""
+    if delay := _RETRY_DELAY.search(str(error)):
         return float(delay[1])
+    headers = headers_of(error)
     with suppress(KeyError, ValueError):
         return max(0.0, float(headers["retry-after-ms"]) / 1000)
     with suppress(KeyError, ValueError):

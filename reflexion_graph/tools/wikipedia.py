@@ -12,8 +12,9 @@ from urllib.parse import quote
 import httpx
 from cachetools.func import ttl_cache
 from langchain_core.tools import BaseTool, ToolException
+from tenacity import Retrying, retry_if_exception
 
-from reflexion_graph.models.retries import wait_after
+from reflexion_graph.models.retries import BACKOFF
 from reflexion_graph.tools.search import SUGGESTIONS, Page, search_tools
 
 _TIMEOUT = 15
@@ -77,25 +78,25 @@ class _Wikipedia:
         return dict(body.get("query", {}))
 
     def _get(self, params: dict[str, str | int]) -> httpx.Response:
-        tries = 0
-        while True:
-            tries += 1
-            try:
-                response = self._client.get(self._api_url, params=params)
-            except httpx.HTTPError as error:
-                raise ToolException(f"Wikipedia could not be reached: {error}") from error
-            if response.is_success:
-                return response
-            may_pass = response.status_code == httpx.codes.TOO_MANY_REQUESTS or response.is_server_error
-            wait = wait_after(tries, response.headers) if may_pass else None
-            if wait is None:
-                raise ToolException(f"Wikipedia answered {response.status_code} {response.reason_phrase}.")
-            time.sleep(wait)
+        retrying = Retrying(retry=retry_if_exception(_may_pass), **BACKOFF)
+        try:
+            return retrying(lambda: self._client.get(self._api_url, params=params).raise_for_status())
+        except httpx.HTTPStatusError as error:
+            status = f"{error.response.status_code} {error.response.reason_phrase}"
+            raise ToolException(f"Wikipedia answered {status}.") from error
+        except httpx.HTTPError as error:
+            raise ToolException(f"Wikipedia could not be reached: {error}") from error
 
     @cached_property
     def _client(self) -> httpx.Client:
         user_agent = self._user_agent or _default_user_agent()
         return httpx.Client(headers={"User-Agent": user_agent}, timeout=_TIMEOUT, follow_redirects=True)
+
+
+def _may_pass(error: BaseException) -> bool:
+    if not isinstance(error, httpx.HTTPStatusError):
+        return False
+    return error.response.status_code == httpx.codes.TOO_MANY_REQUESTS or error.response.is_server_error
 
 
 def _default_user_agent() -> str:

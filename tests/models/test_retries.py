@@ -1,5 +1,6 @@
 import time
 import traceback
+from contextlib import nullcontext
 from email.utils import formatdate
 
 import httpx
@@ -37,7 +38,10 @@ def test_the_wait_is_what_the_server_asks_for(monkeypatch, headers, least, most)
 
 def test_retry_after_may_be_a_date(monkeypatch):
     monkeypatch.setattr(time, "time", lambda: 1_000_000)
-    assert 20 <= retries.wait_after(1, {"retry-after": formatdate(1_000_020, usegmt=True)}) < 21
+    calls = Watched()
+    with MockOpenAI(mock.rate_limited(formatdate(1_000_020, usegmt=True)), "hi"):
+        ask("openai:any", calls=calls)
+    assert 20 <= calls.waits[0] < 21
 
 
 def test_waits_grow_and_end_after_four_tries():
@@ -135,3 +139,18 @@ def test_a_given_models_key_is_in_no_part_of_the_error():
         ask(ChatOpenAI(model="any", api_key=key).bind(temperature=0))
     assert key not in "".join(traceback.format_exception(raised.value))
     assert (raised.value.__cause__, raised.value.__context__) == (None, None)
+
+
+@pytest.mark.parametrize(("room", "asked"), [(8, [8]), (3, [8, 4, 2]), (1, [8, 4, 2])])
+def test_a_prompt_shrinks_until_it_fits_or_no_size_is_left(room, asked):
+    tried = []
+
+    async def ask_with(size):
+        tried.append(size)
+        if size > room:
+            raise errors.ContextOverflowError("Too long.")
+        return size
+
+    with nullcontext() if room > 1 else pytest.raises(errors.ContextOverflowError):
+        assert run_blocking(retries.first_that_fits(ask_with, [8, 4, 2])) == asked[-1]
+    assert tried == asked

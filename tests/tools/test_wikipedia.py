@@ -78,13 +78,8 @@ def wiki():
 @pytest.fixture
 def waits(monkeypatch):
     """The pauses that the policy chose. None is really taken."""
-    chosen, choose = [], wikipedia.wait_after
-
-    def no_wait(tries, headers):
-        chosen.append(choose(tries, headers))
-        return chosen[-1] and 0
-
-    monkeypatch.setattr(wikipedia, "wait_after", no_wait)
+    chosen = []
+    monkeypatch.setitem(wikipedia.BACKOFF, "sleep", chosen.append)
     return chosen
 
 
