@@ -35,7 +35,7 @@ class AllOf(WaitingEvaluator):
     async def judge(self, attempt: Attempt, calls: Calls) -> Verdict:
         verdicts = []
         for index, evaluator in enumerate(self._evaluators):
-            own = replace(attempt, trials=_as_judged_by(index, attempt.trials))
+            own = replace(attempt, trials=[_as_judged_by(index, trial) for trial in attempt.trials])
             verdicts.append(await verdict_from(evaluator, own, calls))
             if self._stop_early and not verdicts[-1].passed:
                 break
@@ -51,7 +51,8 @@ class AllOf(WaitingEvaluator):
         )
 
 
-def _as_judged_by(index: int, trials: Sequence[Trial]) -> list[Trial]:
-    """The trials with one evaluator's own verdicts, and no details where it was not asked."""
-    own = (trial["details"].get("verdicts", [])[index : index + 1] or [{"details": {}}] for trial in trials)
-    return [cast("Trial", {**trial, **verdict}) for trial, [verdict] in zip(trials, own, strict=True)]
+def _as_judged_by(index: int, trial: Trial) -> Trial:
+    """The trial with one evaluator's own verdict, or with no details if that one was not asked."""
+    verdicts = trial["details"].get("verdicts", [])
+    own = verdicts[index] if index < len(verdicts) else {"details": {}}
+    return cast("Trial", {**trial, **own})

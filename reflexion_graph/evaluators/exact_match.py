@@ -59,7 +59,8 @@ class ExactMatch:
         return Verdict(False, feedback=_MISMATCH, evidence="reference")
 
     def _matches(self, answer: str, reference: str) -> bool:
-        answer, reference = _plain(answer), _plain(reference)
+        answer = _plain(answer)
+        reference = _plain(reference)
         if _symbols(answer) != _symbols(reference):
             return False
         # "Jean-Paul" is "Jean Paul", "U.S." is "US", and "ab-1" is "ab - 1".

@@ -80,7 +80,8 @@ class Judge(WaitingEvaluator):
     def _question(self, attempt: Attempt, reference: str, room: int, *, all_images: bool) -> HumanMessage:
         asked = last_human(attempt.conversation)
         earlier, taken = _context(attempt)
-        turns, steps = transcript(earlier, room), transcript(taken, room)
+        turns = transcript(earlier, room)
+        steps = transcript(taken, room)
         is_cut = (turns, steps) != (transcript(earlier, sys.maxsize), transcript(taken, sys.maxsize))
         text = self._prompt.format(
             criteria=self._criteria,

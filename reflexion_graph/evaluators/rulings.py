@@ -53,19 +53,18 @@ def _last_ruling(plain: str) -> bool | None:
     """A ruling closes the reply, or else it opens it or follows the score, and the reply is finished."""
     text = re.sub(r"(?i)\b(verdict|ruling) is\b:?", r"\1:", plain)
     labels = list(_LABEL.finditer(text))
-    value = (
-        _VALUE.match(text, labels[-1].end())
-        if labels
-        else _BARE.fullmatch(_SCORE.sub("", text).strip().rpartition("\n")[2])
-    )
-    if not (labels and value):
+    if not labels:
+        value = _BARE.fullmatch(_SCORE.sub("", text).strip().rpartition("\n")[2])
         return bool(value["passed"]) if value else None
-    before, after = text[: labels[-1].start()], _SCORE.sub("", text[value.end() :]).strip()
-    if _ONE_CRITERION.search(before.rpartition("\n")[2] + text[labels[-1].start() : value.end()]):
+    value = _VALUE.match(text, labels[-1].end())
+    before = text[: labels[-1].start()]
+    if not value or _ONE_CRITERION.search(text[before.rfind("\n") + 1 : value.end()]):
         return None
+    after = _SCORE.sub("", text[value.end() :]).strip()
     follows_score = _SCORE.match(before.strip().rpartition("\n")[2]) and not _ONE_CRITERION.search(after)
-    is_finished = after.endswith((".", "!")) and not re.search("(?i)verdict", after)
-    return bool(value["passed"]) if not after or (is_finished and (follows_score or not before)) else None
+    is_finished = after.endswith((".", "!")) and "verdict" not in after.lower()
+    is_final = not after or (is_finished and (follows_score or not before))
+    return bool(value["passed"]) if is_final else None
 
 
 def _plain(text: str) -> str:

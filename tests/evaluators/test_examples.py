@@ -122,6 +122,13 @@ def test_a_function_may_share_its_name_with_one_in_math():
     assert read_examples("Write factorial. factorial(3) = 6") == ["assert factorial(3) == 6"]
 
 
+def test_the_examples_of_every_unfinished_function_and_class_are_read():
+    task = stub(">>> f(1)\n2", "f(n)") + stub("g(1) -> 3", "g(n)") + stub(">>> h(1)\n4", "h(n)")
+    assert sorted(read_examples(task)) == ["assert f(1) == 2", "assert g(1) == 3", "assert h(1) == 4"]
+    task = 'class Box:\n  def size(self):\n    """\n    >>> Box().size()\n    0\n    """\n'
+    assert read_examples(task) == ["assert Box().size() == 0"]
+
+
 def test_a_method_is_called_on_its_class():
     task = "Input: n = 2\nOutput: 4\n\nclass Solution:\n    def double(self, n: int) -> int:\n"
     assert read_examples(task) == ["assert Solution().double(2) == 4"]

@@ -5,6 +5,7 @@ from langchain_core.exceptions import ModelError
 
 from reflexion_graph import Attempt, create_reflexion
 from reflexion_graph.evaluators import UnitTests
+from reflexion_graph.evaluators.code.blame import undefined
 from reflexion_graph.evaluators.protocol import ReadsCode
 from reflexion_graph.memory import WindowMemory
 from tests.fakes import scripted
@@ -260,3 +261,20 @@ def test_a_test_that_returns_false_fails():
     right, wrong = (tests(Attempt("Write one().", f"def one(): return {n}")) for n in (1, 2))
     assert right.passed
     assert "the test returned False" in wrong.feedback
+
+
+@pytest.mark.parametrize(
+    ("language", "code", "lacking"),
+    [
+        ("javascript", "module.exports = { max: (a, b) => b };", set()),
+        ("javascript", "module.exports = { max(a, b) { return b; } };", set()),
+        ("java", "class A {\n  static int max(int a, int b) throws Exception { return b; }\n}", set()),
+        ("rust", "fn max(a: i32, b: i32) -> i32 { b }", set()),
+        ("cpp", "int larger(int a, int b) { return max(a, b); }  // max", {"max"}),
+    ],
+)
+def test_in_other_languages_only_a_name_that_is_bound_nowhere_is_undefined(language, code, lacking):
+    assert (
+        undefined(["assert(max(1, 2) == 2);"], code=code, task="Write max(a, b).", language=language)
+        == lacking
+    )

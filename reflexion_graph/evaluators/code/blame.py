@@ -4,11 +4,17 @@ import builtins
 import re
 from collections.abc import Iterator, Sequence
 
-from reflexion_graph.evaluators.code.bodies import declares
 from reflexion_graph.evaluators.code.evidence import GIVEN_TESTS, Finding
 from reflexion_graph.evaluators.code.given import glimpse
 from reflexion_graph.evaluators.code.stub import asked_for, stub_in
-from reflexion_graph.evaluators.code.syntax import SYNTAXES, called_in, logical_lines, pieces
+from reflexion_graph.evaluators.code.syntax import (
+    SYNTAXES,
+    called_in,
+    functions_in,
+    logical_lines,
+    masked,
+    pieces,
+)
 from reflexion_graph.tools.sandbox.results import TestResult
 
 _MALFORMED = re.compile(
@@ -43,7 +49,8 @@ def undefined(tests: Sequence[str], *, code: str, task: str, language: str) -> s
     if language not in SYNTAXES:
         return set()
     syntax = SYNTAXES[language]
-    asked, mentioned = asked_for(task, language), set(re.findall(r"\w+", task))
+    asked = asked_for(task, language)
+    mentioned = set(re.findall(r"\w+", task))
     declared = {name for piece in pieces(code, syntax) for name in piece.names}
     lacking = set()
     for test in tests:
@@ -55,7 +62,9 @@ def undefined(tests: Sequence[str], *, code: str, task: str, language: str) -> s
             lacking |= called & mentioned
     if language == "python":
         return lacking & set(dir(builtins))
-    return {name for name in lacking if not declares(code, name, language)}
+    # These languages have more ways to bind a name than we read, so any use but a plain call counts as one.
+    bound = re.findall(r"\b\w++(?!\([^()]*+\)(?!\s*\{))", masked(code, syntax))
+    return lacking.difference(bound, functions_in(code, syntax))
 
 
 def _is_malformed(result: TestResult) -> bool:

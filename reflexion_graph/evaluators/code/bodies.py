@@ -9,25 +9,18 @@ from reflexion_graph.evaluators.code.stub import Stub, parsed
 from reflexion_graph.evaluators.code.syntax import SYNTAXES, logical_lines, masked, nesting, pieces
 
 
+def _margin(text: str) -> str:
+    return text.removesuffix(text.lstrip(" \t"))
+
+
 def dedented(block: str, language: str) -> str:
-    margin = block[: len(block) - len(block.lstrip(" \t"))]
+    margin = _margin(block)
     if not margin:
         return block
     lines = [line for line, _ in logical_lines(block, SYNTAXES[language])]
     if any(line.strip() and not line.startswith(margin) for line in lines):
         return block
     return "\n".join(line.removeprefix(margin) for line in block.split("\n"))
-
-
-def declares(block: str, name: str, language: str) -> bool:
-    """Whether `block` has its own signature for the function, at any depth."""
-    syntax = SYNTAXES[language]
-    mask, defines = masked(block, syntax), re.compile(syntax.defines)
-    for line in re.finditer(r"(?m)(?:^|[{};])[ \t]*+(?=\w)", mask):
-        found = defines.match(mask, line.end())
-        if found and found["function"] == name:
-            return True
-    return False
 
 
 def is_body(block: str, stub: Stub, language: str) -> bool:
@@ -68,8 +61,10 @@ def with_body(stub: Stub, body: str, language: str) -> str:
 
 
 def _indentations(body: str, stub: Stub) -> Iterator[str]:
-    last = list(logical_lines(stub.head, SYNTAXES["python"]))[-1]
-    margin = last[0][: len(last[0]) - len(last[0].lstrip())] + "    " * last[1].rstrip().endswith(":")
+    *_, (line, mask) = logical_lines(stub.head, SYNTAXES["python"])
+    margin = _margin(line)
+    if mask.rstrip().endswith(":"):  # Otherwise the line is a docstring, which is indented already.
+        margin += "    "
     if body[0].isspace():
         yield body
     yield textwrap.indent(textwrap.dedent(body), margin)

@@ -43,7 +43,8 @@ def raises(call: str, error: str) -> str:
 
 def free_names(tree: ast.AST) -> set[str]:
     """The names that some code reads, and that neither it nor Python binds."""
-    read, bound = set(), set(dir(builtins))
+    read = set()
+    bound = set(dir(builtins))
     for node in ast.walk(tree):
         match node:
             case ast.Name(id=name, ctx=ast.Load()):

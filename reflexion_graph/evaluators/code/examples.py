@@ -15,7 +15,14 @@ from itertools import islice
 
 from reflexion_graph.evaluators.code.doctests import doctests, equals, free_names, raises
 from reflexion_graph.evaluators.code.settled import stated_calls
-from reflexion_graph.evaluators.code.stub import Stub, asked_for, given_code, parsed, prose_signatures
+from reflexion_graph.evaluators.code.stub import (
+    Stub,
+    asked_for,
+    given_code,
+    parsed,
+    prose_signatures,
+    stub_in,
+)
 from reflexion_graph.evaluators.code.syntax import SYNTAXES, called_in
 from reflexion_graph.evaluators.code.values import (
     bracketed,
@@ -74,6 +81,7 @@ _OUTPUT = re.compile(
     rf"(?:should be|is)|(?:it |the function )?(?:should |must )?returns?\b)|`? *(?:{_ARROW})"
 )
 _ALONE = re.compile(r"(?m)^[ \t]*+(?:[-*] )?`?(?=[-\d\"'\[({])")
+_AFTER_A_VERB = re.compile(r"(?i)\b(?:write|implement|define|function(?= `?\w++[`(,.])) `?(\w+)")
 _PLAIN_TYPES = {*dir(builtins), *typing.__all__, "typing"}
 
 
@@ -94,18 +102,29 @@ def read_examples(task: str, language: str = "python") -> list[str]:
     task = re.sub(r"\r\n?", "\n", task).replace("\xa0", " ")
     if _PRINTS.search(task) and not _RETURNS.search(task):
         return []  # What such examples show is printed, and a test sees only what is returned.
-    given, stub = given_code(task, language)
-    called = _called(task) | asked_for(task, language)
-    if language != "python":
-        return _consistent(list(_braced_examples(task, stub, called, language)))
+    examples = _python_examples(task) if language == "python" else _braced_examples(task, language)
+    distinct = list(dict.fromkeys(examples))
+    results = Counter(call for call, _ in distinct)
+    # A call that is given two different results is left out.
+    return [test for call, test in distinct if results[call] == 1][:MOST_EXAMPLES]
+
+
+def _python_examples(task: str) -> Iterator[tuple[str, str]]:
+    """Each example as the call that it is about, and its test."""
+    given, stub = given_code(task, "python")
     declared = {name for piece in given for name in piece.names}
-    named = declared | set(prose_signatures(task))
-    known = declared | {stub.name} if stub else named | called
-    targets = {stub.name} if stub else named or called
+    if stub:
+        targets = {stub.name} | set(re.findall(r"(?m)^(?:def|class) (\w+)", task)) - declared
+        known = declared | targets
+    else:
+        named = declared | set(prose_signatures(task))
+        targets = named or _called(task)
+        known = named | _called(task)
     in_prose = () if _needs_an_instance(task, stub) else _prose_examples(task, stub, targets)
-    tests = [*doctests(task, known), *_assertions(task, known), *in_prose]
-    tests = [ast.unparse(tree) for tree in map(snippet, tests) if tree]
-    return _consistent([(_subject(test), test) for test in tests])
+    for tree in filter(None, map(snippet, [*doctests(task, known), *_assertions(task, known), *in_prose])):
+        test = ast.unparse(tree)
+        is_session = "\n" in test  # Its earlier steps may change what a call returns.
+        yield test if is_session else next(stated_calls(test, "python"), test), test
 
 
 def _prose_examples(task: str, stub: Stub | None, targets: set[str]) -> Iterator[str]:
@@ -119,17 +138,18 @@ def _prose_examples(task: str, stub: Stub | None, targets: set[str]) -> Iterator
     yield from _errors(task, targets, function)
 
 
-def _braced_examples(
-    task: str, stub: Stub | None, called: set[str], language: str
-) -> Iterator[tuple[str, str]]:
+def _braced_examples(task: str, language: str) -> Iterator[tuple[str, str]]:
+    stub = stub_in(task, language)
     if _LOOSE.search(task) or _needs_an_instance(task, stub):
         return
     text = re.sub(r"(?m)^[ \t]*+(?:/{2,}+|\*(?!/))!? ?", "", task)
     receiver = _receiver(stub, language) if stub else ""
-    for call, result in _calls(text, {stub.name} if stub else called, language, None):
-        got, expected = receiver + call, result
+    for call, result in _calls(text, {stub.name} if stub else _called(task), language, None):
+        got = receiver + call
+        expected = result
         if places := places_compared(result, task):
-            got, expected = _ROUNDED[language].format(got, f"1e{places}"), str(round(float(result), places))
+            got = _ROUNDED[language].format(got, f"1e{places}")
+            expected = str(round(float(result), places))
         elif language == "cpp" and result.startswith("{"):
             expected = f"decltype({got}){result}"
         yield call, _EQUALS[language].format(got, expected)
@@ -151,22 +171,8 @@ def _needs_an_instance(task: str, stub: Stub | None) -> bool:
 def _called(task: str) -> set[str]:
     """The functions that a task calls, except well-known ones such as `len` and `sqrt`."""
     names = set(re.findall(r"(?<![\w.:])([A-Za-z_]\w++)\(", task))
-    wanted = re.findall(
-        r"(?i)\b(?:write|implement|define|named|called|function(?= `?\w++[`(,.])) `?(\w+)", task
-    )
-    return names - ({*dir(builtins), *dir(math)} - set(wanted))
-
-
-def _subject(test: str) -> str:
-    """The call whose result a test states. A test of several steps is its own subject."""
-    return test if "\n" in test else next(stated_calls(test, "python"), test)
-
-
-def _consistent(examples: Sequence[tuple[str, str]]) -> list[str]:
-    """The test of each (call, test) pair, except for calls that are given two different results."""
-    distinct = list(dict.fromkeys(examples))
-    results = Counter(call for call, _ in distinct)
-    return [test for call, test in distinct if results[call] == 1][:MOST_EXAMPLES]
+    wanted = {*asked_for(task, "python"), *_AFTER_A_VERB.findall(task)}
+    return names - ({*dir(builtins), *dir(math)} - wanted)
 
 
 def _python_function(task: str, stub: Stub | None) -> _Function | None:
@@ -182,7 +188,8 @@ def _python_function(task: str, stub: Stub | None) -> _Function | None:
     found = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)] if tree else []
     if not (tree and found):
         return None
-    node, owner = found[-1], tree.body[-1]
+    node = found[-1]
+    owner = tree.body[-1]
     arguments = [*node.args.posonlyargs, *node.args.args]
     parameters = [argument.arg for argument in arguments if argument.arg != "self"]
     types = " ".join(ast.unparse(hint) for hint in (*(a.annotation for a in arguments), node.returns) if hint)
@@ -254,7 +261,9 @@ def _inputs_and_outputs(task: str, function: _Function) -> Iterator[tuple[str, s
 
 def _arguments(task: str, position: int, parameters: Sequence[str]) -> tuple[list[str], int]:
     """One value for each parameter, in the signature's order, or none."""
-    names, values, end = [], [], position
+    names = []
+    values = []
+    end = position
     for _ in parameters:
         named = _NAMED.match(task, position)
         value = named and value_at(task, named.end(), "python")

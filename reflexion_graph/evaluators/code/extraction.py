@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from reflexion_graph.evaluators.code.bodies import declares, dedented, is_body, with_body
+from reflexion_graph.evaluators.code.bodies import dedented, is_body, with_body
 from reflexion_graph.evaluators.code.borrowing import SCAFFOLDING, borrowing, definitions, methods
 from reflexion_graph.evaluators.code.fences import plain_reply
 from reflexion_graph.evaluators.code.stub import Stub, code_blocks, given_code, prose_signatures, stub_in
-from reflexion_graph.evaluators.code.syntax import ELISION, SYNTAXES, Piece, pieces, trimmed
+from reflexion_graph.evaluators.code.syntax import ELISION, SYNTAXES, Piece, functions_in, pieces, trimmed
 
 
 def programs_in(reply: str, task: str, language: str) -> list[str]:
@@ -43,7 +43,7 @@ def _described(task: str, language: str) -> Stub | None:
 def _completed(blocks: Sequence[str], stub: Stub | None, language: str) -> list[str]:
     """Give the task's signature to a body that came alone."""
     whole = [dedented(block, language) for block in blocks]
-    if stub is None or any(declares(block, stub.name, language) for block in whole):
+    if stub is None or any(stub.name in functions_in(block, SYNTAXES[language]) for block in whole):
         return whole
     return [
         with_body(stub, block, language) if is_body(block, stub, language) else source

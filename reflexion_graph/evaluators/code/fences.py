@@ -31,7 +31,8 @@ def plain_reply(reply: str) -> str:
 
 def fenced_blocks(text: str) -> Iterator[Block]:
     """Each block in order. One whose closing fence was cut off runs to the end of the text."""
-    lines, lead = iter(text.split("\n")), ""
+    lines = iter(text.split("\n"))
+    lead = ""
     for line in lines:
         if inline := _ONE_LINE.fullmatch(line):
             yield Block(inline[1] or "", inline[2].strip(), lead)
@@ -42,7 +43,7 @@ def fenced_blocks(text: str) -> Iterator[Block]:
 
 
 def _inside(opening: re.Match[str], lines: Iterator[str]) -> tuple[str, bool]:
-    fence, before = opening["fence"], opening["before"]
+    fence, before = opening.group("fence", "before")
     margin = "" if before.strip(" \t>") else before
     kept: list[str] = []
     for whole_line in lines:

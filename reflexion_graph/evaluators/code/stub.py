@@ -11,6 +11,7 @@ from reflexion_graph.evaluators.code.fences import Block, fenced_blocks
 from reflexion_graph.evaluators.code.syntax import (
     SYNTAXES,
     Piece,
+    functions_in,
     logical_lines,
     masked,
     pieces,
@@ -76,7 +77,8 @@ def stub_in(task: str, language: str) -> Stub | None:
 def given_code(task: str, language: str) -> tuple[list[Piece], Stub | None]:
     """The imports and finished declarations in a task, and its last stub."""
     syntax = SYNTAXES[language]
-    finished, stub = [], None
+    finished = []
+    stub = None
     blocks = code_blocks(task.replace("\r\n", "\n"), language)
     for piece in pieces("\n".join(block.text for block in blocks), syntax):
         if piece.kind == "statement":
@@ -118,13 +120,12 @@ def _braced_stub(piece: Piece, language: str) -> Stub | None:
     body = mask.rfind("{") + 1
     if not body or not _BRACED_PLACEHOLDER.fullmatch(mask, body):
         return None
-    defines = re.compile(syntax.defines)
-    for line in reversed(list(re.finditer(r"(?m)^[ \t]*(?=\w)", mask[:body]))):
-        if (found := defines.match(mask, line.end())) and found["function"]:
-            start = line.start() if piece.kind == "type" else 0
-            head, enclosing = piece.text[start:body], piece.text[:start]
-            return Stub(found["function"], head.strip("\n"), enclosing.strip("\n"))
-    return None
+    starts = functions_in(piece.text[:body], syntax)
+    if not starts:
+        return None
+    name = max(starts, key=starts.__getitem__)
+    start = starts[name] if piece.kind == "type" else 0
+    return Stub(name, piece.text[start:body].strip("\n"), piece.text[:start].strip("\n"))
 
 
 def asked_for(task: str, language: str) -> set[str]:

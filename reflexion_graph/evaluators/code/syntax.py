@@ -156,7 +156,9 @@ def closing(mask: str, opening: int, *, within: int) -> int | None:
 
 def logical_lines(code: str, syntax: Syntax) -> Iterator[tuple[str, str]]:
     """Each line and its mask, joined to the next while a string or a bracket is open."""
-    mask, start, end, depth = masked(code, syntax), 0, -1, 0
+    mask = masked(code, syntax)
+    start = depth = 0
+    end = -1
     for line in mask.split("\n"):
         end += len(line) + 1
         # A sentence's brackets and quotes need not pair up.
@@ -200,6 +202,18 @@ def pieces(code: str, syntax: Syntax) -> list[Piece]:
         groups.append(([], []))
     groups[-1][0].extend(above)
     return [_piece("\n".join(lines), "\n".join(masks), syntax) for lines, masks in groups]
+
+
+def functions_in(code: str, syntax: Syntax) -> dict[str, int]:
+    """Each function that `code` declares, at any depth, and where its last declaration starts."""
+    mask = masked(code, syntax)
+    defines = re.compile(syntax.defines)
+    starts = {}
+    for statement in re.finditer(r"(?m)(?:^|(?<=[{};]))[ \t]*+(?=\w)", mask):
+        found = defines.match(mask, statement.end())
+        if found and found["function"]:
+            starts[found["function"]] = statement.start()
+    return starts
 
 
 def _piece(text: str, mask: str, syntax: Syntax) -> Piece:

@@ -23,12 +23,13 @@ def written_tests(reply: str, task: str, language: str, form: str) -> list[str]:
     starts = rf"assert|console\.assert|{re.escape(re.split(r'[ (]', form)[0])}"
     reply = re.sub(r"\r\n?", "\n", reply)
 
-    asked_for, spelled_out = _asked_for(task, form), called_in(task)
+    spelled_out = called_in(task)
     unwanted = form if spelled_out.isdisjoint(called_in(form)) else None
+    is_asked_for = _name_check(task, form)
 
     def tests_in(code: str) -> list[str]:
         tests = (test for test in _assertions(code, language, starts) if test != unwanted)
-        return [test for test in tests if _uses_the_task(test, language, asked_for, spelled_out)]
+        return [test for test in tests if _uses_the_task(test, language, is_asked_for, spelled_out)]
 
     blocks = list(filter(None, (tests_in(block.text) for block in fenced_blocks(reply))))
     blocks = blocks or [tests_in(re.sub(r"(?m)^[ \t]*+(?:[-*] |\d+\. )?`?|`$", "", reply))]
@@ -47,7 +48,7 @@ def _assertions(code: str, language: str, starts: str) -> Iterator[str]:
             yield test[: len(mask.rstrip())]
 
 
-def _asked_for(task: str, form: str) -> Callable[[str], bool]:
+def _name_check(task: str, form: str) -> Callable[[str], bool]:
     """Whether the task asks for this name. With no signature, any name but the prompt's sample counts."""
     words = set(re.findall(r"\w+", task))
     if prose_signatures(task):
@@ -56,16 +57,18 @@ def _asked_for(task: str, form: str) -> Callable[[str], bool]:
     return lambda name: name not in ours
 
 
-def _uses_the_task(test: str, language: str, asked_for: Callable[[str], bool], spelled_out: set[str]) -> bool:
+def _uses_the_task(
+    test: str, language: str, is_asked_for: Callable[[str], bool], spelled_out: set[str]
+) -> bool:
     """Whether a test calls something that the task asks for and, in Python, needs nothing else."""
     mask = masked(test, syntax_like(language))
     calls = called_in(_ASSERTION.sub("", mask))
     if language != "python":
-        return any(map(asked_for, calls))
+        return any(map(is_asked_for, calls))
     tree = snippet(test)
     if not (tree and tree.body and isinstance(tree.body[0], ast.Assert)):
         return False
     names = free_names(tree) - (_MODULES & set(re.findall(r"(\w++)\.", mask)))
     # A name in lower case that is never called is a variable, of some loop or of the task's prose.
-    known = all(asked_for(name) and (name in calls or not name.islower()) for name in names)
+    known = all(is_asked_for(name) and (name in calls or not name.islower()) for name in names)
     return known and bool(names or calls & spelled_out)
