@@ -14,13 +14,13 @@ import click
 from click.core import ParameterSource
 
 from reflexion_graph.cli.narration import section
-from reflexion_graph.cli.options import run_options
+from reflexion_graph.cli.options import open_memory, run_options
 from reflexion_graph.cli.running import read_task, run_task
 from reflexion_graph.cli.terminal import CouldNotRun, printable
 from reflexion_graph.core.text import encodable
 
 if TYPE_CHECKING:
-    from reflexion_graph.memory import ChromaMemory
+    from reflexion_graph.memory import Playbook
     from reflexion_graph.tools import Repository
 
 _SECONDS: dict[str, Any] = {
@@ -108,21 +108,23 @@ def _repository(
     return Repository(folder, check=check, leave_out=leave_out, timeout=timeout, sandbox=sandbox)
 
 
-def _memory(folder: Path, place: str, namespace: str | None) -> "ChromaMemory":
+def _memory(folder: Path, place: str, namespace: str | None) -> "Playbook":
     """Rules belong to one project: they are in its folder or, in a shared memory, in its own namespace."""
     from reflexion_graph.memory import ChromaMemory
 
-    source, folder = click.get_current_context().get_parameter_source, folder.expanduser().resolve()
-    if source("memory") is ParameterSource.DEFAULT:
+    folder = folder.expanduser().resolve()
+    if click.get_current_context().get_parameter_source("memory") is ParameterSource.DEFAULT:
         place = str(folder / place)
-    elif source("namespace") is ParameterSource.DEFAULT:
+    elif namespace is None:
         namespace = f"{re.sub(r'[^A-Za-z0-9]+', '-', folder.name)}-{_digest(str(folder))[:8]}"
         click.echo(f"This project's rules are in the namespace {namespace}.", err=True)
+    if ".py:" in place:
+        return open_memory(place, namespace)
     # Any rule about this project may apply, however different the task that taught it.
     return ChromaMemory(place, namespace=namespace or "default", min_similarity=-1)
 
 
-def _graph(repository: "Repository", memory: "ChromaMemory", options: dict[str, Any]) -> Any:
+def _graph(repository: "Repository", memory: "Playbook", options: dict[str, Any]) -> Any:
     from reflexion_graph import Prompts, create_reflexion
     from reflexion_graph.actors import repository_actor
     from reflexion_graph.evaluators import RepositoryCheck

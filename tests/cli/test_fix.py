@@ -17,6 +17,7 @@ from tests.projects import MEND, MEND_RATE, QUICK_CHECK, SHOP, contents, eventua
 TASK = "Totals lack tax."
 RULE = "Run the generator after editing the schema."
 LESSON = f"I changed only the rate.\nRule: {RULE}"
+SCRIPT = pytest.param(("--memory", "app.py:m"), marks=pytest.mark.integration)
 MENDS_IF_TOLD = f"if grep -q '{RULE}'; then {MEND}; else {MEND_RATE}; fi"
 
 
@@ -43,8 +44,11 @@ def test_stdout_is_a_diff_for_git_apply_and_the_repository_is_as_it_was(shop):
     shell(shop, QUICK_CHECK)
 
 
-@pytest.mark.parametrize("memory", [(), ("--memory", "shared")])
+@pytest.mark.parametrize("memory", [(), ("--memory", "shared"), SCRIPT])
 def test_a_rule_serves_the_next_task_in_the_same_repository_only(tmp_path, shop, memory):
+    Path("app.py").write_text(
+        "from reflexion_graph.memory import *\nm = ChromaMemory('m', min_similarity=-1)"
+    )
     other, next_task = make(tmp_path / "other/my shop", SHOP), "Invoices show yesterday's date in Lisbon."
     with MockOpenAI(LESSON):
         fix(shop, *memory, agent=MENDS_IF_TOLD)
@@ -53,6 +57,7 @@ def test_a_rule_serves_the_next_task_in_the_same_repository_only(tmp_path, shop,
             for folder in (shop, other)
         )
     assert (here.exit_code, elsewhere.exit_code) == (0, 1)
+    assert not Path("app.py:m").exists()
 
 
 def test_only_a_diff_that_passes_is_written(shop):

@@ -73,4 +73,7 @@ def empty_repository(folder: Path) -> Iterator[Git]:
     with tempfile.TemporaryDirectory(prefix="reflexion-git-") as directory:
         git = Git(Path(directory), folder)
         git("init", "--quiet", "--template=")
+        # Outside a repository, `git apply` reads no attributes.
+        (git.directory / "info").mkdir()
+        (git.directory / "info/attributes").write_text("* !text !eol !working-tree-encoding\n")
         yield git

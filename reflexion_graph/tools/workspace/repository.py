@@ -13,7 +13,7 @@ from typing import Self
 from reflexion_graph.runtime.calls import Calls
 from reflexion_graph.tools.sandbox import Sandbox
 from reflexion_graph.tools.sandbox.policy import check_timeout
-from reflexion_graph.tools.workspace.changes import read_file, write_changes
+from reflexion_graph.tools.workspace.changes import write_changes
 from reflexion_graph.tools.workspace.check import (
     CheckResult,
     project_sandbox,
@@ -70,11 +70,10 @@ class Repository:
         Raises `RuntimeError` if one of those files has changed since it was copied.
         """
         workspace = self._workspaces.take()
-        folder = workspace.snapshot.folder
         changes = workspace.apply(diff) if diff.strip() else []
-        if edited := [change.path for change in changes if read_file(folder / change.path) != change.before]:
+        if edited := [change.path for change in changes if workspace.is_stale(change)]:
             raise RuntimeError(f"Nothing was written, because {', '.join(edited)} changed meanwhile.")
-        write_changes(changes, folder)
+        write_changes(changes, workspace.snapshot.folder)
         self.close()
         return [change.path for change in changes]
 

@@ -5,7 +5,7 @@ import shutil
 import stat
 from collections.abc import Collection
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from reflexion_graph.tools.workspace import patches
@@ -88,6 +88,17 @@ class Workspace:
             Change(path.relative_to(self.folder).as_posix(), old, _with_mode_of(old, read_file(path)))
             for path, old in zip(paths, before, strict=True)
         ]
+
+    def is_stale(self, change: Change) -> bool:
+        """Whether the user's file is no longer the one that `change` starts from."""
+        now = read_file(self.snapshot.folder / change.path)
+        if now == change.before or not (now and change.before):
+            return now != change.before
+        # Under `working-tree-encoding`, a reset may write the same text with another byte order.
+        stored = partial(self.git, "hash-object", "--stdin", "--path", str(self.folder / change.path))
+        return now.mode != change.before.mode or stored(stdin=now.content) != stored(
+            stdin=change.before.content
+        )
 
     def _not_source(self, changed: set[str], new: set[str]) -> set[str]:
         top = self.snapshot.top

@@ -315,9 +315,10 @@ LATIN = b"caf\xe9\r\n" + b"".join(b"line %d\r\n" % number for number in range(20
         ("", "*.txt working-tree-encoding=UTF-16", utf16("é\nb\n"), utf16("é\nc\n")),
         ("", "*.txt working-tree-encoding=UTF-16 text eol=crlf", utf16("é\r\nb\r\n"), utf16("é\r\nc\r\n")),
         ("", "*.txt working-tree-encoding=UTF-16", None, utf16("é\n")),
+        ("", "*.txt working-tree-encoding=UTF-16", "\ufeffa\n".encode("utf-16-be"), utf16("b\n")),
         ("sha256", "", b"\0\1", b"\0\2"),
     ],
-    ids=["autocrlf", "deleted", "text", "utf16", "utf16 crlf", "new utf16", "sha256"],
+    ids=["autocrlf", "deleted", "text", "utf16", "utf16 crlf", "new utf16", "big-endian", "sha256"],
 )
 def test_git_applies_the_diff_however_it_stores_a_file(tmp_path, how, setting, attributes, old, new):
     top = make(tmp_path / "top", {".gitattributes": attributes, "app/keep": ""}, commit=False)
@@ -334,3 +335,15 @@ def test_git_applies_the_diff_however_it_stores_a_file(tmp_path, how, setting, a
             git(top, "apply", stdin=diff.encode())
 
     assert contents(top / "app").get("a.txt") == (new and (new, False))
+
+
+def test_outside_a_repository_git_applies_the_diff_whatever_the_attributes(tmp_path):
+    attributes = "* text=auto\nwide.txt working-tree-encoding=UTF-16"
+    files = {".gitattributes": attributes, "latin.txt": LATIN, "wide.txt": utf16("a\n")}
+    project = make(tmp_path / "project", files, commit=False)
+    with Repository(project, check="true") as repository:
+        diff, _ = edited(repository, r"printf '\351' >> latin.txt; printf 'b\0' >> wide.txt")
+    git(project, "apply", stdin=diff.encode())
+
+    assert (project / "latin.txt").read_bytes() == LATIN + b"\xe9"
+    assert (project / "wide.txt").read_bytes() == utf16("a\nb")
