@@ -37,7 +37,8 @@ def test_a_bearer_token_and_the_password_in_a_url_are_blanked():
 
 
 @pytest.mark.parametrize(
-    "name", ["ACME_API_KEY", "ACME_TOKEN", "CLIENT_SECRET", "PGPASSWORD", "API_KEY_PROD"]
+    "name",
+    ["ACME_API_KEY", "ACME_TOKEN", "CLIENT_SECRET", "PGPASSWORD", "DB_PASS", "MYSQL_PWD", "API_KEY_PROD"],
 )
 def test_a_secret_variable_is_blanked_as_soon_as_it_is_set_or_changed(monkeypatch, name):
     assert redact("open sesame") == "open sesame"
