@@ -24,17 +24,27 @@ from reflexion_graph.memory.wording import key_of
 
 _MARKED_RULES = 1_000
 """A mark comes back from a client, so its size is limited."""
+_RELATED = 0.45
+"""The least cosine similarity at which a rule is worth showing beside another."""
 
 
-def in_full(namespace: Namespace, rules: Sequence[Rule], *, counts: bool) -> list[Rule]:
+def in_full(namespace: Namespace, rules: Sequence[Rule], *, counts: bool, sources: bool = True) -> list[Rule]:
     """The rules with the words that they came from, every reason to look at them, and their counts."""
     # Without a task or a flag a rule has no source to read, which spares most of a large import.
-    changes = namespace.changes(r.id for r in rules if r.task or r.flag or r.origin == "reflector")
+    sourced = [rule.id for rule in rules if rule.task or rule.flag or rule.origin == "reflector"]
+    changes = namespace.changes(sourced if sources else ())
     cited = (key for listed in changes.values() for change in listed for key in change.sources)
-    sources = namespace.get(Source, cited)
+    words = namespace.get(Source, cited)
     opposed = namespace.get(Rule, (key for rule in rules for key in rule.conflicts))
-    full = [_flagged(_with_source(rule, changes.get(rule.id, ()), sources), opposed) for rule in rules]
+    full = [_flagged(_with_source(rule, changes.get(rule.id, ()), words), opposed) for rule in rules]
     return uses.with_counts(full, namespace.find(Use).values()) if counts and full else full
+
+
+def perhaps_flagged(namespace: Namespace, *, counts: bool) -> dict[str, Rule]:
+    """Every rule that `in_full` could flag, found without reading the others."""
+    failures = namespace.find(Use, "verdict", ["failed"]).values() if counts else ()
+    shown = namespace.get(Rule, (key for use in failures for key in use.shown))
+    return shown | namespace.find(Rule, "doubted", ["yes"])
 
 
 def batches(namespace: Namespace) -> dict[str, list[Rule]]:
@@ -167,3 +177,11 @@ def similar(layers: Sequence[Namespace], text: str, limit: int, owner: str | Non
     [vector] = last.embed([text])
     found.sort(key=lambda pair: -float(pair[1] @ vector))
     return [rule for rule, _ in found if not rule.has_expired()][:limit]
+
+
+def related(layers: Sequence[Namespace], text: str, limit: int) -> list[Rule]:
+    text = storable(text, MAX_TASK)
+    found = [pair for layer in layers for pair in in_use.nearest(layer, text, limit)]
+    [vector] = layers[-1].embed([text])
+    scored = sorted(((float(other @ vector), rule) for rule, other in found), key=lambda pair: -pair[0])
+    return [rule for score, rule in scored if score >= _RELATED and not rule.has_expired()][:limit]

@@ -328,6 +328,8 @@ def _tags(record: object) -> dict[str, str]:
             is_always_read = record.pinned or record.tools or record.forbid or record.hides
             group = f"policy-{policy_page(record.position)}" if record.policy else None
             tags = {"state": "promoted", SHARED[0]: SHARED[1], "group": "always" if is_always_read else group}
+            if record.flag or record.conflicts or (record.forbid and not record.pattern_approved):
+                tags["doubted"] = "yes"
         case Rule():
             tags = {"state": "question" if record.question else record.state}
             tags["user"] = None if record.user is None else digest(record.user)
@@ -335,6 +337,8 @@ def _tags(record: object) -> dict[str, str]:
             tags = {"rule": record.rule, "wording": key_of(record) if record.text else None}
         case Source():
             tags = {"owner": record.owner, "run": record.run_id and digest(record.run_id)}
+        case Use(passed=False):
+            tags = {"verdict": "failed"}
         case Lesson(late=False):
             tags = {"owner": record.owner, "task": digest(record.task), "task_id": digest(record.task_id)}
         case Lesson():

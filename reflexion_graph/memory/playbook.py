@@ -157,11 +157,13 @@ class Playbook:
         flagged: bool = False,
         user: User = None,
         counts: bool = True,
+        sources: bool = True,
         namespace: Names = None,
     ) -> list[Rule]:
         """The rules in use or in another state, oldest first. With `state=None`, all of them.
 
-        With `user`, that user's own, and otherwise no user's. `counts=False` saves reading every run's use.
+        With `user`, that user's own, and otherwise no user's. `counts=False` saves reading every run's use,
+        and `sources=False` the words that each rule came from.
         """
         if state is not None and state not in STATES:
             raise ValueError(f"A rule's state is one of {', '.join(STATES)}, not {state!r}.")
@@ -170,12 +172,13 @@ class Playbook:
             found = {rule.id: rule for rule in listing.batches(space).get(batch_name(batch) or "", [])}
         elif user is not None:
             found = space.find(Rule, "user", [digest(user)])
+        elif flagged:
+            found = listing.perhaps_flagged(space, counts=counts)
         else:
             found = space.find(Rule, state and "state", ["promoted" if state == "expired" else str(state)])
         rules = [rule for rule in found.values() if rule.user == user and not rule.question]
-        rules = listing.in_full(
-            space, sorted(rules, key=lambda rule: (rule.created, rule.revision)), counts=counts
-        )
+        rules.sort(key=lambda rule: (rule.created, rule.revision))
+        rules = listing.in_full(space, rules, counts=counts, sources=sources)
         return [rule for rule in rules if state in (None, rule.state) and (rule.flag or not flagged)]
 
     def own_rules(
@@ -257,6 +260,10 @@ class Playbook:
     ) -> list[Rule]:
         """The rules in use, those that wait and this user's own that are most like `text`, best first."""
         return listing.similar(self._layers(namespace), text, limit, owner_of(user_id(user), thread))
+
+    def related(self, text: str, *, limit: int = 3, namespace: Names = None) -> list[Rule]:
+        """The rules in use that are on the same subject as `text`, best first. There may be none."""
+        return listing.related(self._layers(namespace), text, limit)
 
     def policy_size(self, *, namespace: Names = None) -> tuple[int, int]:
         """The tokens that the policy in force takes, and its budget."""
