@@ -10,6 +10,8 @@ from reflexion_graph.cli.fix import fix
 from reflexion_graph.cli.grade import grade
 from reflexion_graph.cli.learn import learn
 from reflexion_graph.cli.lessons import lessons
+from reflexion_graph.cli.mcp import mcp
+from reflexion_graph.cli.serve import serve
 from reflexion_graph.cli.solve import solve
 from reflexion_graph.cli.terminal import CouldNotRun, printable
 
@@ -43,4 +45,6 @@ main.add_command(demo)
 main.add_command(grade)
 main.add_command(learn)
 main.add_command(lessons)
+main.add_command(mcp)
+main.add_command(serve)
 main.add_command(solve)

@@ -1,0 +1,44 @@
+"""A rule as a reviewer saw it, so that no one acts on wording that has changed since."""
+
+import hashlib
+import json
+import threading
+from typing import NamedTuple
+
+from pydantic import TypeAdapter, ValidationError
+
+from reflexion_graph.memory import Rule
+from reflexion_graph.memory.handbook import settings_of
+
+ACTING = threading.Lock()
+"""Held from comparing a rule with what was seen until it is changed. No store can do both in one step."""
+
+
+class Seen(NamedTuple):
+    namespace: str
+    id: str
+    version: str
+
+
+_SEEN = TypeAdapter(Seen)
+
+
+def version(rule: Rule) -> str:
+    """Not the revision, which also grows when a rule is only learned again."""
+    return digest(rule.text, rule.state, rule.reviewed, settings_of(rule))
+
+
+def digest(*facts: object) -> str:
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
+
+
+def seen(rule: Rule) -> str:
+    """The value of a form's `rule` field."""
+    return json.dumps(Seen(rule.namespace, rule.id, version(rule)))
+
+
+def read_seen(field: str) -> Seen:
+    try:
+        return _SEEN.validate_json(field)
+    except ValidationError:
+        raise ValueError("The form does not say which rule it is about. Load the page again.") from None

@@ -1,0 +1,126 @@
+"""Who may do what: tokens, where they come from, and the browser sessions made from them."""
+
+import hmac
+import os
+import time
+import tomllib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from reflexion_graph.runtime.decoding import read_text
+
+Role = Literal["review", "agent"]
+
+SESSION_SECONDS = 7 * 24 * 3600
+_SHORTEST_SECRET = 16
+_VARIABLES: dict[Role, str] = {"review": "REFLEXION_REVIEW_TOKEN", "agent": "REFLEXION_AGENT_TOKEN"}
+DEFAULT_NAMES: dict[Role, str] = {"review": "reviewer", "agent": "agent"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Caller:
+    """Who is asking, and what they may reach."""
+
+    name: str
+    """What a rule's history records."""
+    role: Role
+    """`review` opens the page and the API. `agent` opens only the API."""
+    namespaces: Sequence[str] | None = None
+    """The only ones that it reaches. By default, all."""
+    user: str | None = None
+    """The only user for whom it may call the API. By default, any."""
+
+    def reaches(self, namespace: str) -> bool:
+        return self.namespaces is None or namespace in self.namespaces
+
+
+@dataclass(frozen=True, kw_only=True)
+class Token(Caller):
+    """A caller, and the secret that proves it."""
+
+    __pydantic_config__ = ConfigDict(extra="forbid")
+
+    secret: str = field(repr=False)
+
+    def __post_init__(self) -> None:
+        if self.role not in _VARIABLES:
+            raise ValueError(f'The role of the token {self.name!r} must be "review" or "agent".')
+        if len(self.secret) < _SHORTEST_SECRET or not all("!" <= each <= "~" for each in self.secret):
+            raise ValueError(
+                f"The token {self.name!r} needs {_SHORTEST_SECRET} or more ASCII characters, with no spaces. "
+                "`openssl rand -hex 24` makes one."
+            )
+        if isinstance(self.namespaces, str) or (self.namespaces is not None and not self.namespaces):
+            raise ValueError(
+                f"The namespaces of the token {self.name!r} must be a list of one or more names."
+            )
+        if self.role == "review" and self.user is not None:
+            raise ValueError(
+                f"The token {self.name!r} reviews every user's rules, so it cannot have a `user`."
+            )
+
+
+def tokens_from_environment() -> list[Token]:
+    secrets = {role: os.environ.get(variable, "").strip() for role, variable in _VARIABLES.items()}
+    return [
+        Token(name=DEFAULT_NAMES[role], role=role, secret=secret)
+        for role, secret in secrets.items()
+        if secret
+    ]
+
+
+def read_tokens(path: str | os.PathLike[str]) -> list[Token]:
+    """The tokens in a TOML file, which has one table for each, under its name."""
+    try:
+        tables = tomllib.loads(read_text(path, 1_000_000))
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"{path} is not TOML: {error}.") from None
+    if not tables or not all(isinstance(table, dict) for table in tables.values()):
+        raise ValueError(f"{path} must hold one table for each token: [its-name], then `role` and `secret`.")
+    tokens = []
+    for name, table in tables.items():
+        try:
+            tokens.append(TypeAdapter(Token).validate_python({"name": name, **table}))
+        except ValidationError as error:  # Its own text would quote the secret.
+            fault = error.errors()[0]
+            place = ".".join(map(str, [name, *fault["loc"]]))
+            raise ValueError(f"{path}, {place}: {fault['msg'].removeprefix('Value error, ')}") from None
+    return tokens
+
+
+class Tokens:
+    """The tokens that a server accepts."""
+
+    def __init__(self, tokens: Iterable[Token]) -> None:
+        self._tokens = list(tokens)
+        if not self._tokens:
+            raise ValueError(
+                f"A server needs a token. Give `tokens`, or set {' or '.join(_VARIABLES.values())}."
+            )
+        if len({token.secret for token in self._tokens}) < len(self._tokens):
+            raise ValueError("Two tokens have the same secret. Give each its own.")
+
+    def with_secret(self, secret: str) -> Token | None:
+        return next((token for token in self._tokens if _same(token.secret, secret.strip())), None)
+
+    def with_session(self, session: str) -> Token | None:
+        ends = session.partition(".")[0]
+        signed = (token for token in self._tokens if _same(_session(token, ends), session))
+        token = next(signed, None)
+        return token if token and time.time() < int(ends) else None
+
+
+def new_session(token: Token) -> str:
+    """A cookie's value. It is not the secret, since browsers send a cookie to every port of a host."""
+    return _session(token, str(int(time.time()) + SESSION_SECONDS))
+
+
+def _session(token: Token, ends: str) -> str:
+    return f"{ends}.{hmac.new(token.secret.encode(), ends.encode(), 'sha256').hexdigest()}"
+
+
+def _same(known: str, given: str) -> bool:
+    return hmac.compare_digest(known.encode(), given.encode())

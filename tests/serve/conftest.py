@@ -1,0 +1,66 @@
+"""These tests need the `serve` extra. So that the default suite can collect them, only fixtures import it."""
+
+import socket
+import threading
+from contextlib import ExitStack, contextmanager
+
+import httpx
+import pytest
+
+from tests.memory.conftest import memory, opened, quick, server_url  # noqa: F401
+from tests.serve.parts import AGENT, OTHER_REVIEWER, REVIEWER, Reviewer
+
+
+@contextmanager
+def running(app):
+    import uvicorn
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        server = uvicorn.Server(
+            uvicorn.Config(app, log_config=None, access_log=False, ws="none", lifespan="off")
+        )
+        thread = threading.Thread(target=server.run, args=[[listener]])
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = server.force_exit = True
+            thread.join()
+
+
+@pytest.fixture
+def closing():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def serve(closing):
+    """Serves a memory on a port of its own, and returns the URL. `wrap` may put the app inside another."""
+    from reflexion_graph.serve import Limits, Token, create_app
+
+    def start(memory, *, tokens=(), limits=None, wrap=lambda app: app, **options):  # noqa: F811
+        usual = [
+            {"name": "support-lead", "role": "review", "secret": REVIEWER},
+            {"name": "deputy", "role": "review", "secret": OTHER_REVIEWER},
+            {"name": "shop-agent", "role": "agent", "secret": AGENT},
+        ]
+        made = [Token(**fields) for fields in [*usual, *tokens]]
+        app = create_app(memory, tokens=made, limits=Limits(**limits or {}), **options)
+        return closing.enter_context(running(wrap(app)))
+
+    return start
+
+
+@pytest.fixture
+def client(closing):
+    def connect(url, token=AGENT):
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        return closing.enter_context(httpx.Client(base_url=url, headers=headers, timeout=60))
+
+    return connect
+
+
+@pytest.fixture
+def reviewer(client):
+    return lambda url, token=REVIEWER: Reviewer(client(url, None), token)
