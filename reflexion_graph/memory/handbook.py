@@ -58,12 +58,13 @@ def export(memory: "Playbook", path: str | os.PathLike[str] | None) -> str:
     rules = sorted(memory.rules(counts=False), key=lambda rule: not rule.pinned)
     items = {rule.id: as_item(rule.text, settings_of(rule)) for rule in rules}
     if path is not None:
-        _update(Section(Path(path)), memory, rules, items)
+        _update(Path(path), memory, rules, items)
     return "".join(items.values())
 
 
-def _update(section: Section, memory: "Playbook", rules: Sequence[Rule], items: Mapping[str, str]) -> None:
+def _update(path: Path, memory: "Playbook", rules: Sequence[Rule], items: Mapping[str, str]) -> None:
     """Only a line that this memory knows is changed. Any other was typed, or exported by a teammate."""
+    section = Section(path)
     known = memory.worded(section.items.values())
     forgotten = memory.forgotten(section.items.values())
     if not rules and not forgotten and not memory.rules(None, counts=False):
@@ -71,14 +72,17 @@ def _update(section: Section, memory: "Playbook", rules: Sequence[Rule], items: 
         raise ValueError(f"There is no rule to export. Namespaces here: {names}.")
 
     # A file that is its own handbook need not say everything twice.
-    said = set(map(wording_key, section.texts_outside()))
+    said = set(map(wording_key, section.other_texts()))
     unwritten = {
         rule.id: items[rule.id] for rule in rules if settings_of(rule) or wording_key(rule.text) not in said
     }
     changed = {}
     for item, text in section.items.items():
-        if text in known and (known[text].state != "pending" or _was_taken_out(memory, known[text])):
-            changed[item] = unwritten.pop(known[text].id, "")
+        rule = known.get(text)
+        if rule and rule.state == "undone" and rule.file == _name_of(path):
+            continue  # To undo an import leaves its file as it was.
+        if rule and _was_in_use(memory, rule):
+            changed[item] = unwritten.pop(rule.id, "")
         elif text in forgotten:
             changed[item] = ""
     section.write(changed, list(unwritten.values()))
@@ -167,7 +171,7 @@ class _Comparison:
             case "promoted":
                 return None
             case "pending":
-                is_stale = entry.exported and _was_taken_out(self.memory, rule)
+                is_stale = entry.exported and _was_in_use(self.memory, rule)
                 return f"waits for review again, as rule {rule.id}" if is_stale else None
             case "undone" if self._may_restore(rule.file, entry):
                 return None
@@ -251,8 +255,10 @@ def _set_settings(memory: "Playbook", rule: Rule, wanted: Mapping[str, Any], mad
         memory.edit(rule.id, **changes, **made)
 
 
-def _was_taken_out(memory: "Playbook", rule: Rule) -> bool:
-    return any(change.kind in ("retired", "replaced", "undone") for change in memory.history(rule.id))
+def _was_in_use(memory: "Playbook", rule: Rule) -> bool:
+    if rule.state == "promoted":
+        return True
+    return any(change.fields.get("state") == "promoted" for change in memory.history(rule.id))
 
 
 def _earlier_versions(entries: Sequence[Entry], gone: Sequence[Rule]) -> dict[str, Rule]:

@@ -218,6 +218,7 @@ def test_an_export_keeps_what_others_wrote_between_the_markers(quick):
     price, parking, gone = mine.add(PRICE), mine.add(PARKING), mine.add("Call Zoe.")
     teammate.add(HELMETS, tools=["refund"])
     told(mine, "Typed as an item.")
+    mine.reject(told(mine, HELMETS).id)
     mine.export_markdown(AGENTS)
     teammate.export_markdown(AGENTS)
     typed = "- Typed as an item.\nTyped right below.\n\n### Never\n- Swear.\n"
@@ -234,6 +235,14 @@ def test_an_export_keeps_what_others_wrote_between_the_markers(quick):
             f'- {HELMETS} <!-- reflexion: {{"tools": ["refund"]}} -->\n'
             f"- Typed as an item.\n- Smile.\n\nTyped right below.\n\n### Never\n- Swear.\n{END}\n"
         )
+
+
+def test_an_import_that_was_undone_takes_no_line_from_its_file(quick):
+    AGENTS.write_text(f"{START}\n- {HELMETS}\n{END}\n")
+    quick.undo(quick.import_markdown(AGENTS).batch)
+    quick.export_markdown(AGENTS)
+
+    assert HELMETS in AGENTS.read_text()
 
 
 def test_a_file_that_is_its_own_handbook_says_nothing_twice(quick):

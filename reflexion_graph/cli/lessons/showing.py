@@ -93,6 +93,7 @@ def review_card(rule: Rule, memory: Playbook) -> str:
         task=excerpt(rule.task, _PARAGRAPH),
         reply=excerpt(rule.reply, _PARAGRAPH),
         feedback=excerpt(rule.feedback, _PARAGRAPH),
+        lesson=excerpt(_diagnosis(rule, memory), _PARAGRAPH),
         source=", ".join(filter(None, source)),
     )
 
@@ -128,6 +129,12 @@ def card(title: str, status: Iterable[str | None], fields: Mapping[str, str | No
     title, *words = (printable(" ".join(part.split())) for part in (title or " ", *status) if part)
     heading = "  ".join([click.style(title, bold=True), *words])
     return "\n".join([heading, *map(str.rstrip, captured.get().splitlines())])
+
+
+def _diagnosis(rule: Rule, memory: Playbook) -> str:
+    """What the reflector said before its rules. Where a rating has no comment, this is the only evidence."""
+    lesson = next((lesson.text for lesson in memory.lessons() if rule.id in lesson.learned), "")
+    return lesson.partition("Rule:")[0]
 
 
 def _status(rule: Rule) -> list[str | None]:

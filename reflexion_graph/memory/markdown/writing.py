@@ -61,13 +61,13 @@ class Section:
         self.items = {item: text for item in _ITEM.findall(self._body) if (text := _text_of(item))}
         """Each item that is one rule and nothing more, with the rule's text."""
 
-    def texts_outside(self) -> list[str]:
-        """The rules that the rest of the file holds."""
+    def other_texts(self) -> set[str]:
+        """The rules that the file holds in other ways than as these items."""
         try:
-            entries, _ = read(self._before + self._after)
+            entries, _ = read(self._before + self._body + self._after)
         except FormatError:
-            return []
-        return [entry.text for entry in entries]
+            return set()
+        return {entry.text for entry in entries} - set(self.items.values())
 
     def write(self, changed: Mapping[str, str], new: list[str]) -> None:
         """Replace the `changed` items where they stand, and add the `new` ones to our list."""

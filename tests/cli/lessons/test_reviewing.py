@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from tests.cli.lessons.running import HELMETS, OLD_HELMETS, PARKING, REPAIRS, lessons, listed, rule_texts
@@ -7,10 +9,11 @@ from tests.memory.parts import late, told
 def test_review_shows_a_rule_with_its_source_and_what_it_replaces(memory):
     old = memory.add(OLD_HELMETS)
     source = {"task": "Can I return a helmet?", "reply": "For 30 days.", "feedback": "It is 9 days now."}
-    rule = told(memory, HELMETS, replaces=old, model="scripted", batch="week", **source)
+    feedback = late(HELMETS, replaces=old, trusted=False, model="scripted", batch="week", **source)
+    [rule] = memory.record(replace(feedback, lesson=f"I gave the old limit.\nRule: {HELMETS}")).added
     result = lessons("review", "--by", "ann", stdin="a\n")
 
-    assert result.stdout.splitlines()[2:10] == [
+    assert result.stdout.splitlines()[2:11] == [
         f"{rule.id}  pending",
         f"  rule     {HELMETS}",
         f"  waits    {rule.reason}",
@@ -18,6 +21,7 @@ def test_review_shows_a_rule_with_its_source_and_what_it_replaces(memory):
         "  task     Can I return a helmet?",
         "  reply    For 30 days.",
         "  feedback It is 9 days now.",
+        "  lesson   I gave the old limit.",
         f"  source   scripted, batch week, {rule.created[:10]}",
     ]
     assert result.stderr == "\nApproved 1, rejected 0. 0 rules left to review.\n"
