@@ -256,7 +256,7 @@ def _set_settings(memory: "Playbook", rule: Rule, wanted: Mapping[str, Any], mad
 
 
 def _was_in_use(memory: "Playbook", rule: Rule) -> bool:
-    if rule.state == "promoted":
+    if rule.state == "promoted" or rule.policy:
         return True
     return any(change.fields.get("state") == "promoted" for change in memory.history(rule.id))
 

@@ -133,8 +133,10 @@ def card(title: str, status: Iterable[str | None], fields: Mapping[str, str | No
 
 def _diagnosis(rule: Rule, memory: Playbook) -> str:
     """What the reflector said before its rules. Where a rating has no comment, this is the only evidence."""
+    from reflexion_graph.core.text import label
+
     lesson = next((lesson.text for lesson in memory.lessons() if rule.id in lesson.learned), "")
-    return lesson.partition("Rule:")[0]
+    return label("rule").split(lesson, maxsplit=1)[0]
 
 
 def _status(rule: Rule) -> list[str | None]:
