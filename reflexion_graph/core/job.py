@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
@@ -14,7 +14,7 @@ from reflexion_graph.core import limits
 from reflexion_graph.core.identity import is_users_own
 from reflexion_graph.core.settings import Settings
 from reflexion_graph.core.state import CHECKPOINT_FORMAT, Job
-from reflexion_graph.core.task_id import default_task_id
+from reflexion_graph.core.task_id import default_task_id, private_task_id
 from reflexion_graph.core.text import shorten
 from reflexion_graph.core.trajectory import attachments, last_human
 
@@ -26,8 +26,9 @@ _NO_WORDS = "(An empty message.)"
 class Caller:
     user: str | None = None
     thread: str | None = None
-    traits: Mapping[str, Any] = field(default_factory=dict)
-    """Whatever may tell one user from another. Without a `task_id`, no lesson crosses it."""
+    traits: Mapping[str, Any] | None = None
+    """Whatever may tell one user from another. Without a `task_id`, no lesson crosses it, and with `None`
+    no lesson leaves the run."""
 
 
 def read_job(
@@ -46,14 +47,17 @@ def read_job(
     tests = _tests(given.get("tests"))
     data = _data(given.get("data"))
     given_id = _text("task_id", given.get("task_id"))
-    turns = [(turn.type, turn.content) for turn in messages if turn is not message]
-    images = attachments(message) if message else []
-    # Added only where they are set, so that other tasks keep the ids that their stored lessons have.
-    who = filter(None, [caller.traits, [turn.name for turn in messages if turn.name], settings.get("user")])
-    task_id = given_id or default_task_id(task, images, turns, reference, tests, data, actor_fields, *who)
+    run_id = str(uuid4())
+    task_id = given_id or private_task_id(run_id)
+    if given_id is None and caller.traits is not None:
+        turns = [(turn.type, turn.content) for turn in messages if turn is not message]
+        images = attachments(message) if message else []
+        # Added only where they are set, so that other tasks keep the ids that their stored lessons have.
+        who = filter(None, [caller.traits, [turn.name for turn in messages if turn.name], settings["user"]])
+        task_id = default_task_id(task, images, turns, reference, tests, data, actor_fields, *who)
     return {
         "format": CHECKPOINT_FORMAT,
-        "run_id": str(uuid4()),
+        "run_id": run_id,
         "task": task,
         "task_id": task_id,
         "task_message_id": (message and message.id) or str(uuid4()),

@@ -22,6 +22,11 @@ def default_task_id(*parts: object) -> str:
     return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:32]
 
 
+def private_task_id(run_id: str) -> str:
+    """An id that no other run has, so that a lesson under it is shown to none."""
+    return f"run:{run_id}"
+
+
 def _plain(value: object) -> object:
     # Not pydantic's own JSON, which masks secrets and leaves out excluded fields.
     if isinstance(value, BaseModel):

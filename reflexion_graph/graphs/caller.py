@@ -12,18 +12,17 @@ from reflexion_graph.core.settings import Settings
 from reflexion_graph.runtime.langgraph_internals import callers_config
 
 
-def caller(settings: Settings, config: RunnableConfig, agent_state: Mapping[str, Any]) -> Caller:
+def caller(settings: Settings, config: RunnableConfig, traits: Mapping[str, Any] | None) -> Caller:
     """The user is the setting, or else the server's authenticated identity, or else `user_id`."""
-    runtime, configurable = get_runtime(), config.get("configurable", {})
-    signed_in = runtime.server_info and runtime.server_info.user
-    user = settings["user"] or (signed_in.identity if signed_in else None) or configurable.get("user_id")
+    server, configurable = get_runtime().server_info, config.get("configurable", {})
+    signed_in = server.user.identity if server and server.user else None
+    user = user_id(settings["user"] or signed_in or configurable.get("user_id"))
     thread = configurable.get("thread_id")
-    theirs = {
-        key: value for key, value in callers_config(config).items() if not str(key).startswith("reflexion")
-    }
-    traits = {"config": theirs or None, "context": runtime.context, "state": dict(agent_state) or None}
-    return Caller(
-        user=user_id(user),
-        thread=None if thread is None else str(thread),
-        traits={name: value for name, value in traits.items() if value is not None},
-    )
+    return Caller(user, None if thread is None else str(thread), traits)
+
+
+def traits(config: RunnableConfig, agent_state: Mapping[str, Any]) -> dict[str, Any]:
+    """Whichever are set of the config, the context and the agent's state."""
+    theirs = {key: value for key, value in callers_config(config).items() if not str(key).startswith("reflexion")}
+    known = {"config": theirs or None, "context": get_runtime().context, "state": dict(agent_state) or None}
+    return {name: value for name, value in known.items() if value is not None}

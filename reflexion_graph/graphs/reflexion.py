@@ -18,7 +18,7 @@ from reflexion_graph.core.settings import Pick, Retry, settings_among, settings_
 from reflexion_graph.core.state import State, Update
 from reflexion_graph.evaluators.protocol import Evaluator
 from reflexion_graph.graphs.actor_choice import ChosenActor, choose_actor, is_model
-from reflexion_graph.graphs.caller import caller
+from reflexion_graph.graphs.caller import caller, traits
 from reflexion_graph.graphs.compiled import Node, as_node, as_router, compile_loop
 from reflexion_graph.graphs.edges import edges
 from reflexion_graph.graphs.long_runs import STORED_ONCE, is_long, no_trials
@@ -183,7 +183,7 @@ async def _recall(
 ) -> Update:
     config = get_config()
     settings = settings_for_run(parts.settings, config)
-    job = read_job(state, chosen.fields_in(state), settings, caller(settings, config, {}))
+    job = read_job(state, chosen.fields_in(state), settings, caller(settings, config, traits(config, {})))
     if "task" in chosen.inputs:
         job["actor_fields"]["task"] = job["task"]
     run = await start(job, parts, calls)

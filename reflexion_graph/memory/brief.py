@@ -8,6 +8,7 @@ import heapq
 import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -97,6 +98,7 @@ class Brief:
         }
 
 
+@lru_cache(maxsize=4096)
 def wording_mark(text: str) -> str:
     return digest(text)[:6]
 

@@ -9,6 +9,7 @@ from langchain_core.messages import BaseMessage
 from reflexion_graph.core.job import conversation
 from reflexion_graph.core.marks import marked
 from reflexion_graph.core.state import Guard, Job, Recalled, RunState, StoredBrief, StoredLesson, with_seconds
+from reflexion_graph.core.task_id import private_task_id
 from reflexion_graph.memory import Brief, Lesson, StoreError
 from reflexion_graph.models import redact
 from reflexion_graph.nodes import Components, announce, logger
@@ -69,6 +70,8 @@ async def read_rules(
 
 
 async def _own_lessons(job: Job, parts: Components, calls: Calls) -> list[Lesson]:
+    if job["task_id"] == private_task_id(job["run_id"]):
+        return []
     read = partial(
         parts.memory.recall,
         job["task"],

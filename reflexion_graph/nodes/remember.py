@@ -18,6 +18,7 @@ from reflexion_graph.core.state import (
     rules_shown,
     with_seconds,
 )
+from reflexion_graph.core.task_id import private_task_id
 from reflexion_graph.core.trajectory import actions
 from reflexion_graph.learning.outcomes import record_lesson
 from reflexion_graph.memory import Lesson, Outcome
@@ -98,11 +99,11 @@ def _counted(run: RunState, attempt: AttemptRecord, parts: Components) -> Counte
 def _outcome(run: RunState, counters: Counters, *, final: bool) -> Outcome:
     job, trial = run["run_job"], run["trials"][-1]
     proved = counters["lessons"] if proof.is_proof(trial) else []
-    # A tool may know the user from elsewhere, such as the web request. No later task has this id.
+    # A tool may know the user from elsewhere, such as the web request.
     is_private = job["is_anonymous"] and counters["has_called_tools"]
     return Outcome(
         task=job["task"],
-        task_id=f"run:{job['run_id']}" if is_private else job["task_id"],
+        task_id=private_task_id(job["run_id"]) if is_private else job["task_id"],
         run_id=job["run_id"],
         trial=trial["number"],
         passed=trial["passed"],

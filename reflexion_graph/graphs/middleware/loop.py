@@ -18,7 +18,7 @@ from reflexion_graph.core.settings import settings_for_run
 from reflexion_graph.core.state import RunState, State, Update, merge_trials, with_seconds
 from reflexion_graph.core.tool_use import described
 from reflexion_graph.core.usage import total
-from reflexion_graph.graphs.caller import caller
+from reflexion_graph.graphs.caller import caller, traits
 from reflexion_graph.graphs.edges import edges
 from reflexion_graph.graphs.middleware.agent_models import AgentModels
 from reflexion_graph.graphs.middleware.state import ReflexionState, StepRecord, agents_own
@@ -47,12 +47,14 @@ class Loop:
             raise ValueError("The agent was given no `messages`. Unlike the graph, it takes no `task`.")
         config = get_config()
         settings = settings_for_run(self.parts.settings, config)
+        # With no evaluator there are no lessons to look for, unless a `task_id` names some.
+        has_evaluator = self.parts.evaluator is not None
         job = read_job(
             {**given, "messages": state["messages"]},
             {},
             settings,
-            caller(settings, config, agents_own(state)),
-            takes_any_message=self.parts.evaluator is None or not _has_human(state),
+            caller(settings, config, traits(config, agents_own(state)) if has_evaluator else None),
+            takes_any_message=not (has_evaluator and _has_human(state)),
         )
         return await start(job, self.parts, calls)
 

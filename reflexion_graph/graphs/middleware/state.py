@@ -70,27 +70,27 @@ class StoredTrial(TypedDict):
 
 
 class _RunFields(AgentState[Any]):
-    reference: NotRequired[Annotated[str, OmitFromOutput, _marked]]
-    tests: NotRequired[Annotated[list[str], OmitFromOutput, _marked]]
-    data: NotRequired[Annotated[dict[str, Any], OmitFromOutput, _marked]]
     task_id: NotRequired[Annotated[str, OmitFromOutput, _marked]]
-    reflexion_input: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
     reflexion_progress: NotRequired[Annotated[StoredTrial | None, PrivateStateAttr]]
     reflexion_steps: NotRequired[Annotated[list[StepRecord], PrivateStateAttr, operator.add]]
     reflexion_trials: NotRequired[Annotated[list[Trial], PrivateStateAttr, merge_trials]]
-    reflexion_nodes_left: Annotated[int, PrivateStateAttr, RemainingStepsManager]
-
-
-class ReflexionState(_RunFields):
-    reflexion: NotRequired[Annotated[dict[str, Any] | None, OmitFromInput]]
-
-
-class LongRunState(ReflexionState):
-    reflexion_trials: NotRequired[Annotated[list[Trial], PrivateStateAttr, STORED_ONCE]]
 
 
 class NoNodesState(_RunFields):
     reflexion: NotRequired[Annotated[dict[str, Any] | None, OmitFromInput, _UntilNextCall]]
+
+
+class ReflexionState(_RunFields):
+    reference: NotRequired[Annotated[str, OmitFromOutput, _marked]]
+    tests: NotRequired[Annotated[list[str], OmitFromOutput, _marked]]
+    data: NotRequired[Annotated[dict[str, Any], OmitFromOutput, _marked]]
+    reflexion: NotRequired[Annotated[dict[str, Any] | None, OmitFromInput]]
+    reflexion_input: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
+    reflexion_nodes_left: Annotated[int, PrivateStateAttr, RemainingStepsManager]
+
+
+class LongRunState(ReflexionState):
+    reflexion_trials: NotRequired[Annotated[list[Trial], PrivateStateAttr, STORED_ONCE]]
 
 
 def new_input(state: ReflexionState) -> Update:

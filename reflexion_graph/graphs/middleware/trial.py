@@ -38,7 +38,7 @@ class OpenTrial:
     @classmethod
     def begin(cls, run: RunState, state: ReflexionState, added: Sequence[BaseMessage] = ()) -> Self:
         known_ids = [message.id for message in [*state["messages"], *added]]
-        return cls(run, list(state["messages"]), known_ids, state["reflexion_nodes_left"])
+        return cls(run, list(state["messages"]), known_ids, state.get("reflexion_nodes_left", 0))
 
     @classmethod
     def read(cls, state: ReflexionState) -> Self | None:
