@@ -21,7 +21,10 @@ _INSTRUCTIONS = """\
 You write SQLite queries for this table:
 orders(id, customer, total, status)
 Reply with one query and nothing else."""
-_TASKS = {"How many orders are refunded?": [2], "List the ids of the refunded orders.": [1, 3]}
+_TASKS = {
+    "Write a query that counts the refunded orders.": [2],
+    "Write a query that lists the ids of the refunded orders.": [1, 3],
+}
 """Each task, and the first column of its right answer."""
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION}
 

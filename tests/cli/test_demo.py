@@ -1,5 +1,7 @@
+import random
 import re
 
+import pytest
 from click.testing import CliRunner
 
 from reflexion_graph.cli import main
@@ -12,7 +14,7 @@ def pupil(messages):
     fact = re.search(r"Refunded orders have (status = '\w+')", messages[0].text)
     if len(messages) == 1:
         return f"Rule: {fact[0]}"
-    column = "COUNT(*)" if prompt.startswith("How many") else "id"
+    column = "COUNT(*)" if "counts" in prompt else "id"
     return f"```sql\nSELECT {column} FROM orders WHERE {fact[1] if fact else 'status = 1'};\n```"
 
 
@@ -35,3 +37,11 @@ def test_a_model_that_does_not_learn_is_reported_and_can_write_no_file(monkeypat
 
     assert (result.exit_code, "did not learn" in result.stdout) == (1, True)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.integration
+def test_the_real_model_fails_is_told_and_passes():
+    random.seed(0)
+    result = CliRunner().invoke(main, ["demo"])
+
+    assert re.findall(r"^(Failed|Passed)", result.stderr, re.MULTILINE) == ["Failed", "Passed"], result.output
