@@ -39,14 +39,14 @@ def narrate(event: "Event") -> None:
 
 
 def summarise(result: "Output") -> None:
-    best, usage = result["best_trial"], result["usage"]
+    best = result["best_trial"]
     ending = _ENDINGS.get(str(result["stop_reason"]), "an error ended the run")
     outcome = (
         f"Solved in trial {best}."
         if result["success"]
         else f"Not solved: {ending}. The best attempt was trial {best}."
     )
-    click.secho(f"{outcome} It cost {printable(describe(usage))}.", bold=True, err=True)
+    click.secho(f"{outcome} It cost {printable(describe(result['usage']))}.", bold=True, err=True)
 
 
 def section(title: str, text: str, colour: str | None = None) -> None:

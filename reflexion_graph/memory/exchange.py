@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,7 +14,7 @@ from reflexion_graph.memory import history, reviewing
 from reflexion_graph.memory.embedder import Vector
 from reflexion_graph.memory.errors import FormatError
 from reflexion_graph.memory.namespace import Namespace, as_json, from_json, put_step
-from reflexion_graph.memory.records import FORMAT, Change, Lesson, Moment, Source, Use
+from reflexion_graph.memory.records import FORMAT, Change, Lesson, Moment, Rule, Source, Use
 from reflexion_graph.runtime.files import replace_file
 from reflexion_graph.runtime.rows.reader import read_rows
 
@@ -101,10 +101,23 @@ def merge_in(namespace: Namespace, records: Records, vectors: Mapping[str, Vecto
     namespace.write(steps, vectors=vectors)
 
 
-def copy(source: Namespace, target: Namespace) -> None:
+def copy(source: Namespace, target: Namespace, *, rules_only: bool) -> None:
     records, table = read_all(source), source.rules_table()
+    if rules_only:
+        records = _shared_rules(source, records)
     stored = source.with_vectors(source.backend.find(table, vectors=True) if table else [])
     merge_in(target, records, {rule.text: vector for rule, vector in stored})
+
+
+def _shared_rules(namespace: Namespace, records: Records) -> Records:
+    """The rules that are no user's own. Of their sources only the task stays, by which rules are picked."""
+    ids = {key for key, rule in namespace.find(Rule).items() if rule.user is None and not rule.question}
+    sources = [
+        replace(source, feedback="", reply="", serves={})
+        for source in records.sources
+        if not ids.isdisjoint(source.rules)
+    ]
+    return Records([change for change in records.changes if change.rule in ids], sources)
 
 
 def lines(records: Records) -> list[str]:

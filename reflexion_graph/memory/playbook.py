@@ -522,10 +522,12 @@ class Playbook:
         namespace: Names = None,
         pending: bool = False,
         frozen: bool = False,
+        rules_only: bool = False,
     ) -> "Playbook":
         """These namespaces with this memory's settings, in process or in the folder `path`, to try things on.
 
-        With `pending`, the pending rules are approved in the copy.
+        With `pending`, the pending rules are approved in the copy. `rules_only` leaves out lessons, counts,
+        feedback, open questions and the rules of single users.
         """
         names = self.layers(namespace)
         copied = Playbook(
@@ -536,7 +538,7 @@ class Playbook:
             review=self._review,
         )
         for source, target in zip(self._layers(names), copied._layers(names), strict=True):
-            exchange.copy(source, target)
+            exchange.copy(source, target, rules_only=rules_only)
             waiting = target.find(Rule, "state", ["pending"]) if pending else {}
             copied.approve(*waiting, namespace=target.name)
         copied._frozen = frozen

@@ -43,7 +43,8 @@ def rate(solved: Sequence[bool]) -> Rate:
     centre = (count + _Z**2 / 2) / (total + _Z**2)
     margin = _Z * math.sqrt(count * (total - count) / total + _Z**2 / 4) / (total + _Z**2)
     # Rounding would otherwise leave an end just off 0 or 1.
-    low, high = centre - margin if count else 0, centre + margin if count < total else 1
+    low = centre - margin if count else 0
+    high = centre + margin if count < total else 1
     return Rate(solved=count, rate=count / total, low=low, high=high)
 
 

@@ -139,7 +139,8 @@ def report_of(folder: RunFolder) -> Report:
 
 
 def _summarise(name: str, sides: dict[str, StrategyRuns], manifest: Manifest) -> StrategyReport:
-    side, strategy = sides[name], STRATEGIES[name]
+    side = sides[name]
+    strategy = STRATEGIES[name]
     retried = sum(len(run.trials) > 1 for run in side.runs)
     cost = sum((run.cost() for run in side.runs), Cost())
     answers = [run.answer(side.max_trials) for run in side.runs]

@@ -23,7 +23,7 @@ class OwnMemory:
         if not isinstance(memory, Playbook):
             raise TypeError(f"`memory` must be a ChromaMemory or a StoreMemory, not {memory!r:.100}.")
         # A lesson from an earlier run of a task may hold its answer.
-        self.snapshot = memory.copy(frozen=True)
+        self.snapshot = memory.copy(frozen=True, rules_only=True)
         waiting = _rules_in(self.snapshot, "pending")
         self._cautions = [_LEFT_OUT] if waiting and can_act and pending is None else []
         pending = not can_act if pending is None else pending

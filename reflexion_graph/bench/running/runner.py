@@ -125,7 +125,8 @@ class Runner:
             if self._stopping.is_set() or self._would_fail_every_task(error):
                 raise
             stepper.fail(error)
-        run, budget = stepper.record, self._comparison.budget
+        run = stepper.record
+        budget = self._comparison.budget
         self._count(ended=[run])
         has_answered = run.stop_reason and run.trials[0].answer
         if (budget.tokens or budget.dollars) and has_answered and not self._folder.spent:

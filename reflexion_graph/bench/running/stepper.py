@@ -69,7 +69,8 @@ class Stepper:
         return run.next_node is not None
 
     def step(self) -> None:
-        run, node = self._run, self._run.next_node
+        run = self._run
+        node = run.next_node
         # With nothing recalled, every strategy's first trial is the same, so it is paid for once.
         may_share = node in ("act", "evaluate") and not run.trials and not run.recalled
         if may_share and (output := self._shared.checkpoints.shared(self._task.id, self._output_name(node))):

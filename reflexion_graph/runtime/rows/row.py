@@ -103,7 +103,8 @@ class Row:
     def lacks(self, *names: str) -> ValueError:
         if empty := [f"`{name}`" for name in names if name in self.fields]:
             return ValueError(f"there is no text in {' or '.join(empty)}.")
-        wanted, held = " or ".join(f"`{name}`" for name in names), ", ".join(self.fields)[:200] or "none"
+        wanted = " or ".join(f"`{name}`" for name in names)
+        held = ", ".join(self.fields)[:200] or "none"
         if self.delimiter:
             return ValueError(f"no column is named {wanted}. The header has: {held}.")
         return ValueError(f"the row has no {wanted}. Its fields are: {held}.")
