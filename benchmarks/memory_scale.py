@@ -1,103 +1,160 @@
-"""What a recall costs beside an embedding, as a namespace grows, and what many namespaces cost.
+"""What recall costs as runs, rules and tenants grow, on a folder, a Chroma server or Postgres.
 
-    python benchmarks/memory_scale.py [delay] [rules] [namespaces]
+    python benchmarks/memory_scale.py PLACE [runs] [rules] [first] [tenants] [--release CHECKOUT]
 
-All parts use a Chroma folder and process CPU time. `delay` uses real MiniLM. The others use synthetic
-vectors, 384 numbers scattered round 20 topics, so that every recall fills its budget. The sides take turns.
+PLACE is an empty folder, the URL of an empty Chroma server, or that of an empty Postgres database. Vectors are
+synthetic, 384 numbers round 20 topics, so no figure includes an embedder. Each measurement has a process of its
+own, and gives the wall time, which includes the server's. `first` compares with the code in CHECKOUT.
 """
 
 import argparse
 import io
 import json
-import random
-import resource
+import os
 import statistics
-import tempfile
+import subprocess
+import sys
 import time
 import zlib
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import psutil
 from langchain_core.embeddings import Embeddings
 
-from reflexion_graph.memory import ChromaMemory
-from reflexion_graph.memory.minilm import MiniLM
+from reflexion_graph.memory import ChromaMemory, StoreMemory
 
 TOPICS = np.random.default_rng(0).normal(size=(20, 384))
-RECALLS = 200
-SIZES = (1_000, 100_000)
-NAMESPACES = 5_000
+CONNECTIONS = ExitStack()
 
 
 class Synthetic(Embeddings):
-    def embed_query(self, text: str) -> list[float]:
+    def embed_query(self, text):
         seed = zlib.crc32(text.encode())
         return (TOPICS[seed % len(TOPICS)] + 0.7 * np.random.default_rng(seed).normal(size=384)).tolist()
 
-    def embed_documents(self, texts: list[str]) -> list[list[float]]:
+    def embed_documents(self, texts):
         return [self.embed_query(text) for text in texts]
 
 
-def task(number: int) -> str:
-    return f"Reconcile the ledger of account {number:06} with its bank statement, and list what differs."
+def opened(place, namespace):
+    options = {"namespace": namespace, "embeddings": Synthetic(), "timeout": 600}
+    if not place.startswith("postgres"):
+        import chromadb  # noqa: F401  Its import is no part of a recall.
+
+        return ChromaMemory(place, **options)
+    from langgraph.store.postgres import PostgresStore
+
+    store = CONNECTIONS.enter_context(PostgresStore.from_conn_string(place))
+    store.setup()
+    return StoreMemory(store, namespace=namespace, embeddings=Synthetic())
 
 
-def filled(memory: ChromaMemory, size: int, namespace: str | None = None) -> ChromaMemory:
-    rules = (
-        {"text": f"Book fees on account {n:06} under code {zlib.crc32(b'%d' % n):x}.", "task": task(n)}
-        for n in range(size)
-    )
-    memory.import_lessons(io.StringIO("\n".join(map(json.dumps, rules))), namespace=namespace)
-    return memory
+def rule(number):
+    return f"Book fees on account {number:06} under code {zlib.crc32(b'%d' % number):x}."
 
 
-def medians(*sides) -> list[float]:
-    """Milliseconds for each side, each time on a text that no cache has seen."""
-    times, chance = [[] for _ in sides], random.Random(0)
-    for turn in range(RECALLS):
-        for place, side in enumerate(sides):
-            text = f"{task(chance.randrange(1_000))} Case {turn}{place}."
-            started = time.process_time()
-            side(text)
-            times[place].append(time.process_time() - started)
-    return [statistics.median(each) * 1e3 for each in times]
+def fill(memory, count):
+    """As an import of an export, which skips the search for contradictions."""
+    lines = (json.dumps({"text": rule(number), "state": "promoted"}) for number in range(count))
+    memory.import_lessons(io.StringIO("\n".join(lines)))
 
 
-def delay(folder: Path) -> None:
-    model = MiniLM()
-    recall, embedding = medians(
-        filled(ChromaMemory(folder, embeddings=model), 1_000).recall, model.embed_query
-    )
-    print(f"1,000 rules: a recall takes {recall:.1f} ms, {recall / embedding:.2f} times one embedding")
+def add_runs(memory, count):
+    """The records that `count` judged runs leave, written in bulk."""
+    from reflexion_graph.memory.records import Use, timestamp
+
+    shown = tuple(rule.id for rule in memory.rules())
+    uses = (Use(id=f"{run:016x}", time=timestamp(), shown=shown, passed=run % 4 > 0) for run in range(count))
+    memory._last(None).put(*uses)
 
 
-def rules(folder: Path) -> None:
-    memories = [
-        filled(ChromaMemory(folder, namespace=str(size), embeddings=Synthetic()), size) for size in SIZES
-    ]
-    small, large = medians(*(memory.recall for memory in memories))
-    print(f"Recall: {small:.1f} ms at 1,000 rules, {large:.1f} ms at 100,000 ({large / small:.2f} times)")
-    started = time.process_time()
-    ChromaMemory(folder, namespace=str(SIZES[1]), embeddings=Synthetic()).recall(task(0))
-    print(f"The first recall at 100,000, which reads the namespace: {time.process_time() - started:.0f} s")
+def recall(memory, count):
+    """The seconds of the first recall and the median of later ones, and the megabytes after the first."""
+    ask = getattr(memory, "brief", None) or memory.recall
+    seconds = []
+    for number in range(count + 1):
+        started = time.perf_counter()
+        ask(f"Reconcile the ledger of account {number:06}.")
+        seconds.append(time.perf_counter() - started)
+        if number == 0:
+            megabytes = psutil.Process().memory_info().rss / 1e6
+    print(json.dumps([seconds[0], statistics.median(seconds), megabytes]))
 
 
-def namespaces(folder: Path) -> None:
-    resource.setrlimit(resource.RLIMIT_NOFILE, (1_024, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
-    memory, names = ChromaMemory(folder, embeddings=Synthetic()), [f"user {n}" for n in range(NAMESPACES)]
-    for name in names:
-        filled(memory, 3, name)
-    found = sum(bool(memory.recall(task(1), namespace=name)) for name in names)
-    process = psutil.Process()
-    print(f"{found:,} namespaces recall: {process.memory_info().rss / 1e6:.0f} MB, {process.num_fds()} files")
+def fill_tenants(memory, count):
+    for number in range(count):
+        fill(memory.with_namespace(f"tenant-{number}"), 3)
 
 
-PARTS = {part.__name__: part for part in (namespaces, delay, rules)}
+def recall_tenants(memory, count):
+    shown = sum(len(memory.brief("Hello", f"tenant-{number}").rules) for number in range(count))
+    print(json.dumps([shown, psutil.Process().memory_info().rss / 1e6]))
+
+
+STEPS = {step.__name__: step for step in (fill, add_runs, recall, fill_tenants, recall_tenants)}
+
+
+def step(name, place, namespace, count, code=None):
+    environment = os.environ | ({"PYTHONPATH": str(code)} if code else {})
+    command = [sys.executable, __file__, "--step", name, place, namespace, str(count)]
+    output = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout
+    return json.loads(output or "null")
+
+
+def in_turns(sides, rounds=3, recalls=30):
+    """The best of several rounds for each side, a place with a namespace and a checkout."""
+    measured = [[step("recall", *side[:2], recalls, side[2]) for side in sides] for _ in range(rounds)]
+    return np.min(measured, axis=0)
+
+
+def runs(place, options):
+    step("fill", place, "runs", 50)
+    [before] = in_turns([(place, "runs", None)])
+    step("add_runs", place, "runs", 20_000)
+    [after] = in_turns([(place, "runs", None)])
+    print(f"After 20,000 runs: first recall {after[0] / before[0]:.2f}x, memory {after[2] / before[2]:.2f}x")
+
+
+def rules(place, options):
+    for size in (1_000, 10_000):
+        step("fill", place, f"rules-{size}", size)
+    small, large = in_turns([(place, "rules-1000", None), (place, "rules-10000", None)])
+    print(f"Recall at 10,000 rules against 1,000: {large[1] / small[1]:.2f}x ({large[1] * 1000:.0f} ms)")
+
+
+def first(place, options):
+    sides = [(place, "first", None), (place, "first-release", options.release)]
+    for _, namespace, code in sides:
+        step("fill", place, namespace, options.size, code)
+    ours, theirs = in_turns(sides, rounds=1, recalls=0)
+    print(f"First recall at {options.size:,} rules: {ours[0]:.1f} s, {ours[0] / theirs[0]:.2f}x the release's")
+
+
+def tenants(place, options):
+    step("fill_tenants", place, "", options.tenants)
+    shown, megabytes = step("recall_tenants", place, "", options.tenants)
+    print(f"{options.tenants:,} tenants, {shown:,} rules shown: {megabytes:.0f} MB")
+
+
+def main():
+    if sys.argv[1:2] == ["--step"]:
+        name, place, namespace, count = sys.argv[2:]
+        with CONNECTIONS:
+            STEPS[name](opened(place, namespace), int(count))
+        return
+    parts = {part.__name__: part for part in (runs, rules, first, tenants)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("place")
+    parser.add_argument("parts", nargs="+", choices=parts)
+    parser.add_argument("--release", type=Path)
+    parser.add_argument("--size", type=int, default=100_000)
+    parser.add_argument("--tenants", type=int, default=5_000)
+    options = parser.parse_args()
+    for name in options.parts:
+        parts[name](options.place, options)
+
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("parts", nargs="*", help=", ".join(PARTS))
-    for name in parser.parse_args().parts or PARTS:
-        with tempfile.TemporaryDirectory() as scratch:
-            PARTS[name](Path(scratch))
+    main()
