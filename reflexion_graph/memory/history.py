@@ -79,7 +79,7 @@ def _fields_after(changes: Iterable[Change]) -> dict[str, Any]:
             if fields["state"] == "pending":
                 fields = {}  # Nothing that a stranger proposed may go into use under a trusted wording.
         if change.fields.get("policy") and not (fields.get("policy") and fields.get("state") == "promoted"):
-            fields["position"] = change.revision
+            fields |= {"position": change.revision, "policy_since": change.time}
         fields |= change.fields
     return fields
 

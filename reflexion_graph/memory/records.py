@@ -91,6 +91,8 @@ class Rule:
     """Grows with each change."""
     position: int = 0
     """The revision at which it became policy, which gives the policy its order."""
+    policy_since: str = ""
+    """Orders the policies of several namespaces, whose revisions cannot be compared."""
     task: str = ""
     """The task that it first came from."""
 
