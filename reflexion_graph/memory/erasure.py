@@ -6,6 +6,7 @@ from dataclasses import replace
 from reflexion_graph.memory import history
 from reflexion_graph.memory.namespace import Namespace, Step, delete_step, erasure_step, put_step
 from reflexion_graph.memory.records import Change, Lesson, Rule, Source, Use
+from reflexion_graph.memory.wording import key_of, wording_key
 
 
 def forget(namespace: Namespace, ids: Sequence[str]) -> int:
@@ -31,10 +32,18 @@ def forget(namespace: Namespace, ids: Sequence[str]) -> int:
     lessons |= namespace.get(Lesson, (source.lesson for source in blanked if source.lesson))
 
     steps = [erasure_step(key, [key]) for key in changes]
+    wordings = {key_of(change) for listed in changes.values() for change in listed if change.text}
+    steps += [erasure_step(f"wording:{key}") for key in wordings]
     for source in blanked:
         steps.append(put_step(_without_words(source, changes), _derived_from(namespace, source.rules)))
     _write(namespace, [*steps, *map(delete_step, lessons.values())])
     return count
+
+
+def forgotten(namespace: Namespace, texts: Iterable[str]) -> set[str]:
+    keys = {text: f"wording:{wording_key(text)}" for text in texts}
+    erased = namespace.erased(keys.values())
+    return {text for text, key in keys.items() if key in erased}
 
 
 def forget_own(namespace: Namespace, ids: Sequence[str], owner: str) -> int:

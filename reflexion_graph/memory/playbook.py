@@ -223,10 +223,8 @@ class Playbook:
         return {text: rule for text, key in keys.items() if (rule := plan.worded(key))}
 
     def forgotten(self, texts: Iterable[str], *, namespace: Names = None) -> set[str]:
-        """Those of `texts` that were the first wording of a rule that has been erased."""
-        keys = {text: wording_key(text) for text in texts}
-        erased = self._current(namespace).erased(keys.values())
-        return {text for text, key in keys.items() if key in erased}
+        """Those of `texts` that were a wording of a rule that has been erased."""
+        return erasure.forgotten(self._current(namespace), texts)
 
     def history(self, id: str, *, namespace: Names = None) -> list[Change]:  # noqa: A002
         """What happened to a rule, oldest first, with all its wordings and those merged into it."""

@@ -85,6 +85,13 @@ def test_forgetting_a_replacement_does_not_bring_back_the_old_rule(quick):
     assert texts(quick.rules()) == ["14 days."]
 
 
+def test_an_old_markdown_export_revives_no_wording_of_a_forgotten_rule(quick):
+    quick.edit(key := quick.add("First wording."), "Second wording.")
+    quick.export_markdown("AGENTS.md")
+    quick.forget(key)
+    assert (quick.import_markdown("AGENTS.md"), quick.rules(None)) == ([], [])
+
+
 def test_a_merged_rule_loses_the_task_and_feedback_of_a_forgotten_part(quick):
     parts = [told(quick, "Offer tea.", **WORDS_OF_HERS).id, told(quick, "Offer milk.").id]
     quick.approve(quick.merge(parts, "Offer a drink.").id)
