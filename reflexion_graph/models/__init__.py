@@ -8,7 +8,7 @@ from reflexion_graph.runtime import lazy
 
 if TYPE_CHECKING:
     from reflexion_graph.models.errors import is_overflow
-    from reflexion_graph.models.inspection import uncached
+    from reflexion_graph.models.inspection import prepared
     from reflexion_graph.models.model import Model, ModelLike
     from reflexion_graph.models.retries import first_that_fits, with_retries
 
@@ -19,8 +19,8 @@ __all__ = [
     "ModelLike",
     "first_that_fits",
     "is_overflow",
+    "prepared",
     "redact",
-    "uncached",
     "with_retries",
 ]
 
@@ -32,6 +32,6 @@ if not TYPE_CHECKING:
         ModelLike="model",
         first_that_fits="retries",
         is_overflow="errors",
-        uncached="inspection",
+        prepared="inspection",
         with_retries="retries",
     )

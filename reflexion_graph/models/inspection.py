@@ -46,18 +46,18 @@ def no_retries(chat: object) -> int:
     return 1 if type(chat).__module__.startswith("langchain_google_genai") else 0
 
 
-def uncached(chat: Chat) -> Chat:
+def prepared(chat: Chat) -> Chat:
     """`chat`, or a copy that neither replays a failed answer from the LLM cache nor cuts a prompt unseen."""
     if not any(map(_changes_to, _layers(chat))):
         return chat
     changes: dict[str, Any]
     match chat:
         case RunnableBindingBase():
-            changes = {"bound": uncached(chat.bound)}
+            changes = {"bound": prepared(chat.bound)}
         case RunnableWithFallbacks():
-            changes = {"runnable": uncached(chat.runnable), "fallbacks": [*map(uncached, chat.fallbacks)]}
+            changes = {"runnable": prepared(chat.runnable), "fallbacks": [*map(prepared, chat.fallbacks)]}
         case RunnableSequence():
-            first, *middle, last = map(uncached, chat.steps)
+            first, *middle, last = map(prepared, chat.steps)
             changes = {"first": first, "middle": middle, "last": last}
         case _:
             changes = _changes_to(chat)

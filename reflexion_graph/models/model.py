@@ -9,7 +9,7 @@ from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 
-from reflexion_graph.models.inspection import name_of, uncached
+from reflexion_graph.models.inspection import name_of, prepared
 from reflexion_graph.models.providers import open_named
 from reflexion_graph.models.retries import with_retries
 from reflexion_graph.runtime.calls import Calls
@@ -31,11 +31,11 @@ class Model:
         self._opening = threading.Lock()
 
     async def open(self, calls: Calls) -> Chat:
-        """The chat model, with any LLM cache off. Call it through `with_retries`, and do not keep it."""
+        """The chat model, `prepared`. Call it through `with_retries`, and do not keep it."""
         if self._given is not None:
-            return uncached(self._given)
+            return prepared(self._given)
         loop = _running_loop()
-        return uncached(self._opened.get(loop) or await calls.run(lambda: self._open_for(loop)))
+        return prepared(self._opened.get(loop) or await calls.run(lambda: self._open_for(loop)))
 
     async def ask(
         self,

@@ -27,7 +27,7 @@ from reflexion_graph.core.state import Job
 from reflexion_graph.graphs.middleware.agent_models import AgentModels
 from reflexion_graph.graphs.middleware.state import StepRecord
 from reflexion_graph.graphs.middleware.trial import TOOL_RECORD, OpenTrial, stand_in
-from reflexion_graph.models import uncached
+from reflexion_graph.models import prepared
 from reflexion_graph.models.errors import is_overflow
 from reflexion_graph.nodes import Components
 from reflexion_graph.nodes.tool_calls import Acting, ToolHandler, ToolResult, acting, call_tool
@@ -53,7 +53,7 @@ async def model_step(
         if parts.evaluator is None:  # The agent's errors stay its own.
             response = await _ask(request, handler, briefing.whole(), job)
         else:
-            request = request.override(model=uncached(request.model))
+            request = request.override(model=prepared(request.model))
             response = await _ask_or_fail(request, handler, briefing, trial, step)
     models.saw(job["run_id"], request, handler, fell_back=meter.has_failed_calls)
 
