@@ -107,8 +107,9 @@ def _hashed_sequences(text: str) -> NDArray[np.uint32]:
 def _sequences(text: str) -> Iterator[str]:
     """Each run of four characters in a word, or of two in a script that has no spaces."""
     for match in _WORD.finditer(unicodedata.normalize("NFKC", text).casefold()):
-        # The start of a word is marked and its end is not, since endings are mostly grammar.
-        word = match[0] if match["unspaced"] else f" {match[0]}"
+        # The end of a number matters, and that of a word is mostly grammar.
+        end = " " if match[0][-1].isdigit() else ""
+        word = match[0] if match["unspaced"] else f" {match[0]}{end}"
         length = 2 if match["unspaced"] else 4
         for start in range(max(len(word) - length, 0) + 1):
             yield word[start : start + length]
