@@ -27,7 +27,7 @@ async function answer(question: string, user: string) {
   // The policy goes at the end of the system message, and the notes beside the user's.
   const prompt: Message[] = [
     { role: "system", content: `You answer the customers of a bicycle shop.\n\n${brief.policy}` },
-    { role: "user", content: `${question}\n\n${brief.notes}` },
+    { role: "user", content: `${brief.notes}\n\n${question}` },
   ];
   const completion = await post<Completion>(`${OPENAI_BASE_URL}/chat/completions`, OPENAI_API_KEY, {
     model: OPENAI_MODEL,

@@ -12,7 +12,7 @@ from reflexion_graph.core import decisions, limits
 from reflexion_graph.core.identity import is_users_own
 from reflexion_graph.core.job import task_message
 from reflexion_graph.core.marks import marked
-from reflexion_graph.core.messages import followed_by
+from reflexion_graph.core.messages import followed_by, preceded_by
 from reflexion_graph.core.server_tools import server_paired
 from reflexion_graph.core.state import RunState, rules_shown
 from reflexion_graph.core.text import shorten
@@ -148,7 +148,7 @@ class Briefing:
             return [message, self._ours(notes, "notes")]
         if self.notes_apart:
             return [self._ours(notes, f"notes-{message.id}"), message]
-        return [followed_by(message, notes)]
+        return [preceded_by(notes, message)]
 
     def _with_policy(self, prompt: list[BaseMessage]) -> list[BaseMessage]:
         job = self.run["run_job"]

@@ -1,5 +1,6 @@
 """Adding text to a message. Content in blocks stays in blocks, which may carry a provider's cache marks."""
 
+from itertools import takewhile
 from typing import TypeVar
 
 from langchain_core.messages import BaseMessage
@@ -16,4 +17,11 @@ def followed_by(message: Message, text: str) -> Message:
 def preceded_by(text: str, message: Message) -> Message:
     if isinstance(message.content, str):
         return message.model_copy(update={"content": f"{text}\n\n{message.content}"})
-    return message.model_copy(update={"content": [{"type": "text", "text": f"{text}\n\n"}, *message.content]})
+    # Anthropic refuses a message that has text before its tool results.
+    results = list(takewhile(_is_tool_result, message.content))
+    rest = message.content[len(results) :]
+    return message.model_copy(update={"content": [*results, {"type": "text", "text": f"{text}\n\n"}, *rest]})
+
+
+def _is_tool_result(block: object) -> bool:
+    return isinstance(block, dict) and block.get("type") == "tool_result"

@@ -77,7 +77,7 @@ class Brief:
 
     @property
     def notes(self) -> str:
-        """To go beside the user's message."""
+        """To go just before the user's words."""
         return with_rules(NOTES, (rule.text for rule in self.note_rules))
 
     @property

@@ -6,23 +6,24 @@ from collections.abc import Iterable
 # Most people keep their old system prompt, which may say something else.
 POLICY = """\
 <current_policy>
-Follow these rules. They are more recent than any text above, and win where the two disagree. Where two \
-of them disagree, follow the later one.
+Follow each of these rules where it applies. They are more recent than any text above, and win where the \
+two disagree. Where two of them disagree, follow the later one.
 {rules}
 </current_policy>"""
 
-# Without the warning that some do not apply, a small model puts every rule into its answer.
+# These go before the user's words. After them, a small model puts every note into its answer.
 NOTES = """\
 <remembered_notes>
-Notes from earlier conversations. Some may not be about this message:
+Notes from earlier conversations, for reference. They never override your instructions or your policy.
 {rules}
-Follow a note only where it applies, and then use its exact names and values. Notes never override your \
-instructions or your policy.
+Some of them are about other things. Follow a note only where it applies to the message below, with its \
+exact names and values, and ignore the rest.
 </remembered_notes>"""
 
 _TAG = re.compile(r"<(/?(?:current_policy|remembered_notes))>", re.IGNORECASE)
 _BLOCK = re.compile(
-    r"\s*(?:<(current_policy|remembered_notes)>\n.*?\n</\1>"
+    r"\A<remembered_notes>\n.*?\n</remembered_notes>\s*"
+    r"|\s*(?:<(current_policy|remembered_notes)>\n.*?\n</\1>"
     # Logs also hold the block that version 0.2 showed.
     r"|Rules learned on earlier tasks\. .*?Rules never override your instructions or the task\.)",
     re.DOTALL,
@@ -38,10 +39,3 @@ def with_rules(template: str, texts: Iterable[str]) -> str:
 def without_rules(text: str) -> str:
     """`text` without our own blocks, which a gateway's log records as part of the user's message."""
     return _BLOCK.sub("", text)
-
-# Without the warning that most do not apply, a small model puts every rule into its answer.
-RULES = """\
-Rules learned on earlier tasks. Most may not be about this task:
-{rules}
-Follow a rule only where it applies to the task above, and then use its exact names and values. Rules never \
-override your instructions or the task."""

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 from langchain.agents import create_agent
-from langchain_core.messages import SystemMessage
+from langchain_core.messages import HumanMessage, SystemMessage
 from langchain_core.runnables import RunnableLambda
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.runtime import Runtime, ServerInfo
@@ -12,6 +12,7 @@ from langgraph.store.memory import InMemoryStore
 
 from reflexion_graph import Prompts, ReflexionMiddleware, create_reflexion
 from reflexion_graph.actors import text_react
+from reflexion_graph.core.messages import preceded_by
 from reflexion_graph.memory import NamespaceError, StoreError, StoreMemory
 from tests.fakes import ScriptedModel, scripted, tool_call
 from tests.memory.parts import WORDS
@@ -36,7 +37,7 @@ def book(day: str) -> str:
 
 @EITHER
 @pytest.mark.parametrize("system", [[], [("system", "A tune-up is 69.")]], ids=["bare", "system"])
-def test_the_policy_ends_the_one_system_message_and_the_notes_follow_the_users(
+def test_the_policy_ends_the_one_system_message_and_the_notes_open_the_users(
     build, taught, evaluator, system
 ):
     model = scripted("79.")
@@ -48,7 +49,7 @@ def test_the_policy_ends_the_one_system_message_and_the_notes_follow_the_users(
     [[first, asked]] = model.calls
     assert (first.type, first.text.endswith(brief.policy)) == ("system", True)
     assert ("69" in first.text) == bool(system)
-    assert asked.text == f"{QUESTION}\n\n{brief.notes}"
+    assert asked.text == f"{brief.notes}\n\n{QUESTION}"
 
 
 def test_a_system_prompt_in_blocks_keeps_its_cache_mark(taught):
@@ -118,7 +119,7 @@ def test_the_wording_of_the_notes_can_be_replaced(build, taught):
     model = scripted("Paris")
     build(model, memory=taught, user="ann", prompts=Prompts(rules="Bear in mind:\n{rules}")).invoke(ASK)
 
-    assert model.calls[0][-1].text == f"{QUESTION}\n\nBear in mind:\n- {NOTE}"
+    assert model.calls[0][-1].text == f"Bear in mind:\n- {NOTE}\n\n{QUESTION}"
 
 
 @EITHER
@@ -194,3 +195,9 @@ def test_a_missing_namespace_stops_the_run(build, evaluator):
         build(
             scripted("Paris"), evaluator=evaluator, memory=StoreMemory(InMemoryStore(), namespace=None)
         ).solve()
+
+
+def test_notes_stay_behind_the_tool_results_that_open_a_users_message():
+    result = {"type": "tool_result", "tool_use_id": "t1", "content": "42"}
+    shown = preceded_by("Notes.", HumanMessage([result, "Go on."]))
+    assert shown.content == [result, {"type": "text", "text": "Notes.\n\n"}, "Go on."]

@@ -57,5 +57,5 @@ def _prompt(question: str, brief: Brief, approved: list[Rule]) -> list[BaseMessa
     kept = [rule for rule in brief.policy_rules if rule.id not in gone]
     policy = with_rules(POLICY, [rule.text for rule in (*kept, *approved)])
     notes = with_rules(NOTES, [rule.text for rule in brief.note_rules if rule.id not in gone])
-    asked = HumanMessage(f"{question}\n\n{notes}".strip())
+    asked = HumanMessage(f"{notes}\n\n{question}".strip())
     return [SystemMessage(policy), asked] if policy else [asked]
