@@ -10,7 +10,7 @@ pytestmark = pytest.mark.integration
 def test_most_of_what_an_oracle_would_return_from_the_codegen_episodes_is_returned(benchmark_data):
     episodes = critic.episodes(benchmark_data)
     assert len(episodes) == 656
-    # 248 were measured, of an oracle's 264. A sample that runs close to its timeout can go either way.
+    # 249 were measured, of an oracle's 264. A sample that runs close to its timeout can go either way.
     assert critic.right_episodes(episodes, critic.RANKED) >= 246
 
 
