@@ -73,7 +73,7 @@ def _result_of(call: ToolCall, answered: Sequence[tuple[ToolCall, ToolMessage]])
 
 def _answered(messages: Sequence[BaseMessage]) -> list[tuple[ToolCall, ToolMessage]]:
     calls: dict[str | None, ToolCall] = {}
-    answered = []
+    answered: list[tuple[ToolCall, ToolMessage]] = []
     for message in messages:
         if isinstance(message, AIMessage):
             calls = {call["id"]: call for call in message.tool_calls}

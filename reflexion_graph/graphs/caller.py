@@ -13,16 +13,24 @@ from reflexion_graph.runtime.langgraph_internals import callers_config
 
 
 def caller(settings: Settings, config: RunnableConfig, traits: Mapping[str, Any] | None) -> Caller:
-    """The user is the setting, or else the server's authenticated identity, or else `user_id`."""
-    server, configurable = get_runtime().server_info, config.get("configurable", {})
+    thread = config.get("configurable", {}).get("thread_id")
+    return Caller(user_of(settings["user"], config), None if thread is None else str(thread), traits)
+
+
+def user_of(setting: str | None, config: RunnableConfig) -> str | None:
+    """The setting, or else the server's authenticated identity, or else `user_id`."""
+    server = get_runtime().server_info
     signed_in = server.user.identity if server and server.user else None
-    user = user_id(settings["user"] or signed_in or configurable.get("user_id"))
-    thread = configurable.get("thread_id")
-    return Caller(user, None if thread is None else str(thread), traits)
+    for user in (setting, signed_in, config.get("configurable", {}).get("user_id")):
+        if user not in (None, ""):  # A server with no authentication gives "".
+            return user_id(user)
+    return None
 
 
 def traits(config: RunnableConfig, agent_state: Mapping[str, Any]) -> dict[str, Any]:
     """Whichever are set of the config, the context and the agent's state."""
-    theirs = {key: value for key, value in callers_config(config).items() if not str(key).startswith("reflexion")}
+    theirs = {
+        key: value for key, value in callers_config(config).items() if not str(key).startswith("reflexion")
+    }
     known = {"config": theirs or None, "context": get_runtime().context, "state": dict(agent_state) or None}
     return {name: value for name, value in known.items() if value is not None}

@@ -3,11 +3,13 @@
 from typing import Any, Literal
 
 from langchain.agents import create_agent
+from langgraph.config import get_config
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import interrupt
 
 from reflexion_graph.evaluators.rulings import typed_ruling
+from reflexion_graph.graphs.caller import user_of
 from reflexion_graph.graphs.middleware import ReflexionMiddleware
 from reflexion_graph.learning.learner import Learner
 from reflexion_graph.memory import Playbook
@@ -47,7 +49,11 @@ def create_feedback_graph(
 
     def learn(state: State) -> dict[str, Any]:
         learned = learner.learn(
-            state["messages"], passed=state["passed"], comment=state["comment"], system=instructions
+            state["messages"],
+            passed=state["passed"],
+            comment=state["comment"],
+            system=instructions,
+            user=user_of(None, get_config()),
         )
         return {
             "to_review": [rule.id for rule in (*learned.rules, *learned.merged) if rule.state == "pending"]

@@ -194,9 +194,7 @@ class _Notes:
 def _policy(shared: Sequence[InUse], always: Sequence[Rule], hidden: _Hidden, room: int) -> list[Rule]:
     """Oldest first, and those that always go take no room, so a new rule never pushes an older one out."""
     chosen = {rule.text: rule for rule in always}
-    for rule in heapq.merge(
-        *(held.policy for held in shared), key=lambda rule: rule.policy_since
-    ):
+    for rule in heapq.merge(*(held.policy for held in shared), key=lambda rule: rule.policy_since):
         if rule.text in chosen or not rule.is_in_force() or hidden.hides(rule):
             continue
         room -= _size(rule)

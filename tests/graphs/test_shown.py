@@ -150,10 +150,18 @@ def test_the_user_is_the_runs_then_the_arguments_then_the_servers_then_user_id(b
     assert [rule["text"] for rule in result["recalled"]] == [f"I am user {known_by}."]
 
 
-@pytest.mark.parametrize("configurable", [{"user_id": ""}, {"reflexion": {"user": ["ann"]}}])
+@pytest.mark.parametrize("configurable", [{"user_id": 1.5}, {"reflexion": {"user": ["ann"]}}])
 def test_a_user_that_is_no_id_is_refused(build, configurable):
     with pytest.raises(ValueError, match="A user's id is text"):
         build(scripted("Paris"), evaluator=None).invoke(ASK, {"configurable": configurable})
+
+
+def test_the_empty_user_id_of_a_server_with_no_authentication_is_no_user(build, taught):
+    result = build(scripted("79."), evaluator=None, memory=taught).invoke(
+        ASK, {"configurable": {"user_id": ""}}
+    )
+
+    assert [rule["text"] for rule in result["recalled"]] == [POLICY]
 
 
 def test_a_loop_inside_a_loop_serves_the_same_user(taught):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 from langchain.agents.middleware import (
     AgentMiddleware,
@@ -91,7 +91,7 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any]):
         else:
             self._call_model = hooks.call_model
             self.state_schema = LongRunState if is_long(parts.settings) else ReflexionState
-            self.__class__ = _with_nodes(type(self))
+            self.__class__ = _with_nodes(cast("type", type(self)))
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
