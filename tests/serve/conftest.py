@@ -1,31 +1,12 @@
 """These tests need the `serve` extra. So that the default suite can collect them, only fixtures import it."""
 
-import socket
-import threading
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import httpx
 import pytest
 
 from tests.memory.conftest import memory, opened, quick, server_url  # noqa: F401
-from tests.serve.parts import AGENT, OTHER_REVIEWER, REVIEWER, Reviewer
-
-
-@contextmanager
-def running(app):
-    import uvicorn
-
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        server = uvicorn.Server(
-            uvicorn.Config(app, log_config=None, access_log=False, ws="none", lifespan="off")
-        )
-        thread = threading.Thread(target=server.run, args=[[listener]])
-        thread.start()
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        finally:
-            server.should_exit = server.force_exit = True
-            thread.join()
+from tests.serve.parts import AGENT, OTHER_REVIEWER, REVIEWER, Reviewer, running
 
 
 @pytest.fixture
@@ -63,4 +44,4 @@ def client(closing):
 
 @pytest.fixture
 def reviewer(client):
-    return lambda url, token=REVIEWER: Reviewer(client(url, None), token)
+    return lambda url, token=REVIEWER, home="/": Reviewer(client(url, None), token, home)

@@ -1,9 +1,11 @@
-"""Tokens, a reviewer who fills in forms without a browser, and the `serve` command as a process."""
+"""Tokens, a reviewer who fills in forms without a browser, and servers to run them against."""
 
 import os
 import re
+import socket
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
 from html.parser import HTMLParser
 
@@ -91,12 +93,29 @@ class Screen(HTMLParser):
 
 
 class Reviewer:
-    def __init__(self, client, token):
+    def __init__(self, client, token, home):
         self.client = client
-        self.open("/").press("Sign in", token=token)
+        self.open(home).press("Sign in", token=token)
 
     def open(self, path="/", **query):
         return Screen(self.client, self.client.get(path, params=query or None))
+
+
+@contextmanager
+def running(app):
+    import uvicorn
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        server = uvicorn.Server(
+            uvicorn.Config(app, log_config=None, access_log=False, ws="none", lifespan="off")
+        )
+        thread = threading.Thread(target=server.run, args=[[listener]])
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = server.force_exit = True
+            thread.join()
 
 
 def command(*arguments):

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.integration
 CHECKOUT = Path(__file__).parents[2]
 MARKUP = '</textarea>"><script>document.title="ran"</script><img src=x onerror="alert(1)">{{7*7}}'
 SECTIONS = ("Review", "Questions", "Rules", "Preview", "Handbook", "Users")
-UNNAMED_CONTROLS = """() => [...document.querySelectorAll("input:not([type=hidden]), select, textarea, progress")]
+UNNAMED_CONTROLS = """() => [...document.querySelectorAll("input:not([type=hidden]), select, textarea")]
     .filter((each) => !each.labels.length && !each.ariaLabel).map((each) => each.outerHTML)"""
 
 

@@ -12,8 +12,10 @@ from click.testing import CliRunner
 from reflexion_graph.cli import main
 from tests.fakes import scripted
 from tests.mock_openai import MockOpenAI, prompt_of
-from tests.serve.parts import AGENT, MEMORY_SCRIPT, REVIEWER, RULE, serving
+from tests.serve.parts import AGENT, MEMORY_SCRIPT, REVIEWER, RULE, running, serving
+from tests.test_docs import blocks
 
+MANUAL = Path(__file__).parents[2] / "docs/serving.md"
 EXAMPLE = Path(__file__).parents[2] / "examples/typescript/agent.ts"
 
 
@@ -66,6 +68,21 @@ def test_a_port_that_is_taken_is_a_clear_error():
 
     assert result.exit_code == 2
     assert "already in use. Try another --host or --port." in result.stderr
+
+
+@pytest.mark.integration
+def test_the_manuals_code_and_tokens_work(closing, reviewer):
+    """Its block is marked `py`, so that the default suite, which has no extras, leaves it to this test."""
+    from reflexion_graph.serve import read_tokens
+
+    names = {}
+    [code] = blocks(MANUAL, "py")
+    exec(code, names)
+    url = closing.enter_context(running(names["app"]))
+    Path("tokens.toml").write_text(blocks(MANUAL, "toml")[0])
+
+    assert "No rules yet" in reviewer(url, names["lead"].secret, "/rules/").open("/rules/").text
+    assert [token.role for token in read_tokens("tokens.toml")] == ["review", "agent"]
 
 
 @pytest.mark.integration
