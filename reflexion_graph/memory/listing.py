@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
 
@@ -38,6 +39,12 @@ def in_full(namespace: Namespace, rules: Sequence[Rule], *, counts: bool, source
     opposed = namespace.get(Rule, (key for rule in rules for key in rule.conflicts))
     full = [_flagged(_with_source(rule, changes.get(rule.id, ()), words), opposed) for rule in rules]
     return uses.with_counts(full, namespace.find(Use).values()) if counts and full else full
+
+
+@lru_cache(maxsize=4)
+def promoted(namespace: Namespace, version: str | None) -> dict[str, Rule]:
+    """Kept until `version` changes, so that paging and searching a large namespace do not read it again."""
+    return namespace.find(Rule, "state", ["promoted"])
 
 
 def perhaps_flagged(namespace: Namespace, *, counts: bool) -> dict[str, Rule]:

@@ -174,8 +174,10 @@ class Playbook:
             found = space.find(Rule, "user", [digest(user)])
         elif flagged:
             found = listing.perhaps_flagged(space, counts=counts)
+        elif state in ("promoted", "expired"):
+            found = listing.promoted(space, space.marks().version)
         else:
-            found = space.find(Rule, state and "state", ["promoted" if state == "expired" else str(state)])
+            found = space.find(Rule, state and "state", [str(state)])
         rules = [rule for rule in found.values() if rule.user == user and not rule.question]
         rules.sort(key=lambda rule: (rule.created, rule.revision))
         rules = listing.in_full(space, rules, counts=counts, sources=sources)

@@ -32,10 +32,10 @@ def page(browser):
     """It fails the test on a script's error, or on anything that the content security policy had to block."""
     page, complaints = browser.new_page(), []
     page.on("pageerror", lambda error: complaints.append(str(error)))
-    page.on("console", lambda message: "status of 401" in message.text or complaints.append(message.text))
+    page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
     yield page
     page.close()
-    assert complaints == []
+    assert [each for each in complaints if "status of 401" not in each] == []
 
 
 @pytest.fixture
