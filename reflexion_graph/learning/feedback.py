@@ -194,8 +194,10 @@ class Teacher:
 
 
 def _outcome(conversation: Conversation, feedback: Feedback) -> Outcome:
+    asked = conversation.asked or conversation.said
     return Outcome(
-        task="\n".join(conversation.asked or conversation.said),
+        # Words in the chat are about the last reply, and a reviewer has no need of what came before.
+        task="\n".join(asked[-1:] if feedback.in_chat else asked),
         run_id=conversation.run_id,
         passed=feedback.passed,
         feedback=feedback.text,

@@ -85,7 +85,8 @@ def read_reply(lesson: str, ids: Sequence[str] = ()) -> Reply:
         elif kind == "wrong":
             reply.wrong += _named(value, ids)
         else:
-            latest = [each for rule in latest for each in _qualified(rule, kind, value, ids)]
+            qualified = (each for rule in latest for each in _qualified(rule, kind, value, ids))
+            latest = list(dict.fromkeys(qualified))
     rules = [*reply.rules, *latest]
     personal = {rule.text for rule in rules if rule.personal}
     distinct = dict.fromkeys(rule for rule in rules if rule.personal or rule.text not in personal)

@@ -84,7 +84,8 @@ The feedback, from the check:
 A rule is a fact that the feedback states and that other tasks could need. It keeps the feedback's own \
 words, names and values, and holds no personal details. A failed test or an expected answer is no such fact: \
 if there is none, give one rule of concrete advice. If the feedback calls the check doubtful and the task \
-supports the attempt, say so in the plan.
+supports the attempt, say so in the plan. Only if it says when a fact ends, write "Until:" and that day as \
+YYYY-MM-DD under the rule.
 
 Reply in this form, with one Rule line for each fact:
 Rule: <the whole sentence of the feedback that states the fact>

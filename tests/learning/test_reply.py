@@ -140,6 +140,12 @@ def test_a_list_is_read_whole(reply, rules):
     assert rules_of(reply) == rules
 
 
+def test_a_model_that_repeats_a_line_still_gives_each_replacement_once():
+    rules = read_reply("Rule: A.\n" + "Replaces: r1, r2\n" * 200, IDS).rules
+
+    assert rules == [ProposedRule("A.", "one"), ProposedRule("A.", "two")]
+
+
 def test_each_further_line_belongs_to_the_rule_above_it():
     lesson = """\
 Rule: Refunds are paused. Until: 2027-01-08

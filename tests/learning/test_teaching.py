@@ -226,3 +226,10 @@ async def test_a_failed_check_for_a_correction_is_only_logged(memory, caplog):
     await check(CORRECTED, scripted(RuntimeError("It is down.")), memory)
 
     assert "It is down." in caplog.text
+
+
+def test_a_reviewer_is_not_shown_what_the_user_said_earlier_in_the_chat(memory):
+    messages = [HumanMessage("I am diabetic."), AIMessage("Noted."), *CORRECTED]
+    answer(memory, messages, tool_call("remember", quote=EUR), scripted(f"Rule: {EUR}"))
+
+    assert [rule.task for rule in memory.rules("pending")] == ["How much is it?"]
