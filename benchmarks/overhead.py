@@ -176,15 +176,20 @@ def cpu():
 def calls():
     """The agent with no middleware is run once for each model call that the others make."""
     model, given = StandInModel(), {"messages": [("user", TASK.format(n=1))]}
-    plain = create_agent(model)
-    serving = create_agent(model, middleware=[ReflexionMiddleware(memory=WindowMemory())])
-    contenders = {
-        "agent with no middleware": lambda: [plain.invoke(given) for _ in range(9)],
-        "middleware, five trials": five_trial_contenders()["ReflexionMiddleware"],
-        "middleware, no evaluator": lambda: [serving.invoke(given) for _ in range(9)],
-    }
-    print("CPU per model call")
-    print_beside_the_first(cpu_ms_per_trial(contenders, 9), "ms")
+    with tempfile.TemporaryDirectory() as folder:
+        memory = ChromaMemory(folder)
+        memory.add_all([{"text": f"The word number {n} is {secrets.token_hex(20)}."} for n in range(30)])
+        plain = create_agent(model)
+        empty = create_agent(model, middleware=[ReflexionMiddleware(memory=WindowMemory())])
+        serving = create_agent(model, middleware=[ReflexionMiddleware(memory=memory)])
+        contenders = {
+            "agent with no middleware": lambda: [plain.invoke(given) for _ in range(9)],
+            "middleware, five trials": five_trial_contenders()["ReflexionMiddleware"],
+            "middleware, no evaluator, no rules": lambda: [empty.invoke(given) for _ in range(9)],
+            "middleware, no evaluator, 30 in Chroma": lambda: [serving.invoke(given) for _ in range(9)],
+        }
+        print("CPU per model call")
+        print_beside_the_first(cpu_ms_per_trial(contenders, 9, runs=1), "ms")
 
 
 def checkpoints():
@@ -342,5 +347,6 @@ PARTS = {
 }
 
 if __name__ == "__main__":
+    logging.getLogger("reflexion_graph").setLevel(logging.ERROR)
     for name in sys.argv[1:] or [name for name in PARTS if name != "rivals"]:
         PARTS[name]()

@@ -21,6 +21,7 @@ from reflexion_graph.core.text import finish_reason, reply_text, shorten, withou
 from reflexion_graph.core.tool_use import tool_use
 from reflexion_graph.core.trajectory import broken_calls, paired, without_reply
 from reflexion_graph.core.usage import Usage
+from reflexion_graph.prompts.rules import without_rules
 
 _LENGTH = ("length", "max_tokens", "max_output_tokens", "context_exceeded")
 _CUT_OFF = "Your reply was cut off at the model's length limit. Make it shorter."
@@ -79,7 +80,7 @@ def attempt_record(
         "failure": failure,
         "remark": _remark(output.trajectory, reply),
         "usage": usage,
-        "instructions": shorten(output.instructions, limits.INSTRUCTIONS),
+        "instructions": shorten(without_rules(output.instructions), limits.INSTRUCTIONS),
         "tool_use": tool_use([*messages_from_dict(kept), *steps], reply, job["tools"], output.tools_run),
     }
 

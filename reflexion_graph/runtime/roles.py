@@ -31,7 +31,8 @@ class RoleMeter(Meter):
     def __init__(self, role: Role, prices: Prices | None, budget: Budget | None) -> None:
         super().__init__(role, prices, budget)
         self.role = role
-        self.system_prompt = ""
+        self.system_prompts: list[str] = []
+        """One for each call."""
         self.has_failed_calls = False
         self.tools_run: dict[str, bool] = {}
         """The tools that finished, by name, and whether each is known to be read-only."""
@@ -42,12 +43,15 @@ class RoleMeter(Meter):
     def seconds(self) -> float:
         return time.monotonic() - self._started
 
+    @property
+    def system_prompt(self) -> str:
+        return next(filter(None, self.system_prompts), "")
+
     def on_chat_model_start(self, *args: Any, **kwargs: Any) -> None:
         super().on_chat_model_start(*args, **kwargs)
         # Only here can the system prompt of a user's own agent be seen.
-        if not self.system_prompt:
-            _, [messages, *_] = args
-            self.system_prompt = "\n\n".join(m.text for m in messages if m.type == "system")
+        _, [messages, *_] = args
+        self.system_prompts.append("\n\n".join(m.text for m in messages if m.type == "system"))
 
     def on_llm_error(self, error: BaseException, **kwargs: Any) -> None:
         self.has_failed_calls = True

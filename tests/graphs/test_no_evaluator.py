@@ -2,12 +2,13 @@
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import before_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware, before_agent
 from langchain_core.exceptions import ContextOverflowError, ModelAuthenticationError
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
 
 from reflexion_graph import ReflexionMiddleware
 from reflexion_graph.memory import WindowMemory
@@ -146,6 +147,22 @@ def test_a_turn_that_ends_on_a_tool_has_a_result_and_the_next_is_a_new_run(memor
     assert (first["usage"]["total_tokens"], second["usage"]["total_tokens"]) == (15, 15)
     assert first["run_id"] != second["run_id"]
     assert "Use the local name." in model.prompts[-1]
+
+
+def test_a_turn_that_waits_for_approval_is_one_run(memory):
+    model, saver = scripted(tool_call("lookup", page=1), "Paris"), InMemorySaver()
+
+    def worker():
+        middleware = [HumanInTheLoopMiddleware({"lookup": True}), ReflexionMiddleware(memory=memory)]
+        return create_agent(model, [lookup], middleware=middleware, checkpointer=saver)
+
+    assert worker().invoke(ASK, THREAD)["reflexion"] is None
+    memory.add("Use the local name.")
+    result = worker().invoke(Command(resume={"decisions": [{"type": "approve"}]}), THREAD)
+
+    runs = {m.response_metadata["reflexion"]["run_id"] for m in result["messages"] if m.type == "ai"}
+    assert (runs, result["reflexion"]["usage"]["total_tokens"]) == ({result["reflexion"]["run_id"]}, 30)
+    assert result["reflexion"]["recalled"] == []
 
 
 def test_a_turn_that_is_resumed_keeps_its_namespace_and_user(build, memory):

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 from langchain.agents import create_agent
+from langchain.agents.middleware import dynamic_prompt
 from langchain_core.messages import HumanMessage, SystemMessage
 from langchain_core.runnables import RunnableLambda
 from langgraph.graph import START, MessagesState, StateGraph
@@ -91,6 +92,23 @@ def test_the_tools_of_a_wrapped_agent_bring_their_rules(actor):
     create_reflexion(model, actor=actor(model, [book]), memory=memory).invoke(ASK)
 
     assert "Get a yes first." in model.calls[0][0].text
+
+
+def test_a_later_middleware_cannot_erase_the_policy_in_silence(taught):
+    model = scripted("79.")
+    middleware = [ReflexionMiddleware(memory=taught), dynamic_prompt(lambda request: "You sell.")]
+    create_agent(model, middleware=middleware).invoke(ASK)
+
+    assert POLICY in model.prompts[0]
+    with pytest.raises(ValueError, match="List ReflexionMiddleware last"):
+        create_agent(model, system_prompt="Be kind.", middleware=middleware).invoke(ASK)
+
+
+def test_the_reflector_is_shown_each_rule_once(build, taught):
+    reflector = scripted("Hm.")
+    build(scripted("Lyon", "Paris"), memory=taught, reflector=reflector, user="ann").invoke(ASK)
+
+    assert [reflector.prompts[0].count(rule) for rule in (POLICY, NOTE)] == [1, 1]
 
 
 def test_a_wrapped_graph_searches_with_the_users_words_alone(taught):

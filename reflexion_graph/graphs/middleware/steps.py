@@ -31,6 +31,7 @@ from reflexion_graph.models import prepared
 from reflexion_graph.models.errors import is_overflow
 from reflexion_graph.nodes import Components
 from reflexion_graph.nodes.tool_calls import Acting, ToolHandler, ToolResult, acting, call_tool
+from reflexion_graph.prompts.rules import without_rules
 from reflexion_graph.runtime.calls import Calls
 from reflexion_graph.runtime.langgraph_internals import hide_from_message_stream
 
@@ -58,19 +59,29 @@ async def model_step(
     models.saw(job["run_id"], request, handler, fell_back=meter.has_failed_calls)
 
     if not trial.steps:
-        step["instructions"] = meter.system_prompt
+        step["instructions"] = without_rules(meter.system_prompt)
     step |= {"usage": meter.usage, "seconds": meter.seconds, "reply_ids": _reply_ids(response)}
     if step["reply_ids"] and parts.judges(job):
         hide_from_message_stream(response.result, get_config())
+    _check_policy_was_sent(job, meter.system_prompts)
     trial.steps.append(step)
     return response
+
+
+def _check_policy_was_sent(job: Job, system_prompts: list[str]) -> None:
+    opening = job["brief"]["policy"].partition("\n")[0] if job["brief"] else ""
+    if system_prompts and not any(opening in prompt for prompt in system_prompts):
+        raise ValueError(
+            "A middleware after ReflexionMiddleware replaced the system message, and with it the policy. "
+            "List ReflexionMiddleware last."
+        )
 
 
 async def _ask(
     request: ModelRequest[Any], handler: Handler, prompt: list[BaseMessage], job: Job
 ) -> ModelResponse[Any]:
     """Ask, and send a paused turn back until it ends. Each message is marked with its rules."""
-    system = prompt[0] if isinstance(prompt[0], SystemMessage) else None
+    system = cast("SystemMessage", prompt[0]) if request.system_message else None
     conversation = prompt[1:] if system else prompt
     replies: list[BaseMessage] = []
     for _ in range(job["settings"]["max_steps"]):
