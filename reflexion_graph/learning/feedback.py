@@ -14,11 +14,12 @@ from reflexion_graph.core.identity import is_users_own
 from reflexion_graph.core.trajectory import attachments_in
 from reflexion_graph.core.usage import Usage
 from reflexion_graph.learning.conversation import Conversation
+from reflexion_graph.learning.logs.merging import stands_for
 from reflexion_graph.learning.outcomes import Namespace, Skipped, record, with_rules
 from reflexion_graph.learning.privacy import masked
 from reflexion_graph.learning.provenance import copies_from, echoes_agent
 from reflexion_graph.learning.reflector import PART_SIZE, Evidence, prompt_for, write_lesson
-from reflexion_graph.memory import Outcome, Playbook, Rule
+from reflexion_graph.memory import Outcome, Playbook, ProposedRule, Rule
 from reflexion_graph.models import Model, redact
 from reflexion_graph.prompts import reflector as prompts
 from reflexion_graph.runtime.calls import Calls
@@ -260,7 +261,7 @@ def _checked(
         elif rule.replaces in newer:
             skipped = [*skipped, Skipped(masked(rule.text), _OUTDATED)]
         else:
-            rules.append(rule)
+            rules.append(_in_known_words(rule, stored))
     outcome = replace(outcome, rules=rules, wrong=[key for key in outcome.wrong if key not in newer])
     if len(feedback.text) > PART_SIZE:
         skipped = [*skipped, Skipped(masked(feedback.text), _TOO_LONG)]
@@ -271,6 +272,19 @@ def _checked(
     if feedback.passed is False and conversation.asked:
         return replace(outcome, question=True, task=conversation.asked[-1]), skipped
     return outcome, skipped
+
+
+def _in_known_words(rule: ProposedRule, stored: _Stored) -> ProposedRule:
+    """A repeat of a rule that already serves this user takes its wording, so that it is not stored twice."""
+    serving = (each for each in (*stored.shown, *stored.known) if each not in stored.strangers)
+    same = next((each for each in serving if each.id == rule.same_as), None)
+    if same is None:
+        return rule
+    if rule.personal != (same.user is not None) or not stands_for(same.text, rule.text):
+        return replace(rule, same_as=None)
+    return replace(
+        rule, text=same.text, starts=rule.starts or same.starts, expires=rule.expires or same.expires
+    )
 
 
 def _in_use(rules: Iterable[Rule]) -> list[Rule]:

@@ -444,3 +444,13 @@ def test_a_user_keeps_their_own_wording_while_a_merge_of_it_waits(memory):
     memory.merge([rule.id for rule in memory.rules("pending")], "Returns take 14 days.")
 
     assert texts(memory.brief(ASKED, user="ann").rules) == [NEW]
+
+
+@pytest.mark.parametrize("trusted", [False, True])
+@pytest.mark.parametrize(("said", "kept"), [("Accept returns within 30 days.", [OLD]), (NEW, [OLD, NEW])])
+def test_a_repeat_in_other_words_is_stored_once_unless_its_values_differ(memory, trusted, said, kept):
+    for run_id, text in enumerate((OLD, said)):
+        learner = Learner(scripted(f"Rule: {text}\nSame: r1"), memory=memory)
+        learner.learn(chat(run_id=str(run_id)), comment=text, user="ann", trusted=trusted)
+
+    assert texts(memory.rules(None)) == texts(memory.brief(ASKED, user="ann").rules) == kept

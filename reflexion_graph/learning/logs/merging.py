@@ -62,15 +62,15 @@ def merges_in(reply: str, rules: Sequence[Rule]) -> list[Merge]:
         if (first, second) != ("same", "rule") or len(text) > _LONGEST or holds_secret(text):
             continue
         named = {name: free[name] for name in re.findall(r"\br\d+\b", names.lower()) if name in free}
-        group = {name: rule for name, rule in named.items() if _stands_for(text, rule.text)}
+        group = {name: rule for name, rule in named.items() if stands_for(text, rule.text)}
         given = " ".join(rule.text for rule in group.values())
         if len(group) > 1 and _values(text) <= _values(given):
             merges.append(Merge([free.pop(name).id for name in group], text))
     return merges
 
 
-def _stands_for(merged: str, rule: str) -> bool:
-    """A small model groups unrelated rules, and any model may drop a value or a "not"."""
+def stands_for(merged: str, rule: str) -> bool:
+    """Whether `merged` can take the place of `rule`. A model may group unrelated rules, or drop a "not"."""
     own = words_in(rule)
     is_related = len(own & words_in(merged)) >= _SHARED_WORDS * len(own)
     keeps_its_sense = all(_is_negated_alike(clause, merged) for clause in _clauses(rule))
