@@ -152,7 +152,8 @@ class Briefing:
 
     def _with_policy(self, prompt: list[BaseMessage]) -> list[BaseMessage]:
         job = self.run["run_job"]
-        if not (policy := job["brief"] and job["brief"]["policy"]):
+        policy = job["brief"]["policy"] if job["brief"] else ""
+        if not policy:
             return prompt
         end = next((at for at, each in enumerate(prompt) if not isinstance(each, SystemMessage)), len(prompt))
         if end == 0:

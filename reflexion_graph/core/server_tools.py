@@ -16,10 +16,11 @@ def is_paused(message: BaseMessage) -> bool:
     return message.response_metadata.get("finish_state") == "suspended"
 
 
-def has_server_calls(message: BaseMessage) -> bool:
+def server_calls(message: BaseMessage) -> list[str]:
+    """The names of the provider's tools that a message used. Any call to an MCP server is `remote_mcp`."""
     if not isinstance(message, AIMessage) or isinstance(message.content, str):
-        return False
-    return any(block["type"] == "server_tool_call" for block in message.content_blocks)
+        return []
+    return [block["name"] for block in message.content_blocks if block["type"] == "server_tool_call"]
 
 
 def server_paired(messages: Sequence[BaseMessage]) -> list[BaseMessage]:

@@ -18,7 +18,7 @@ StopReason = Literal[
     "solved", "max_trials", "stalled", "budget", "side_effects", "evaluator_error", "unjudged"
 ]
 ToolUse = Literal["none", "read", "write", "hidden"]
-"""What a trial's tools may have done. `hidden` is a write that the actor left out of its messages."""
+"""What a trial's tools may have done. `hidden` is a write that is not among the steps that could be kept."""
 StoredMessage = dict[str, Any]
 """A message as `messages_to_dict` writes it, which a stream of `messages` does not mistake for a reply."""
 Update = dict[str, Any]

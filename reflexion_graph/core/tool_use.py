@@ -5,7 +5,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 
-from reflexion_graph.core.server_tools import has_server_calls
+from reflexion_graph.core.server_tools import server_calls
 from reflexion_graph.core.state import ToolUse
 
 
@@ -32,6 +32,10 @@ def tool_use(
     seen_to_run: Mapping[str, bool],
 ) -> ToolUse:
     """`tools` and `seen_to_run` say of each name whether it is read-only."""
+    if "remote_mcp" in server_calls(reply):  # The call is part of the reply, so a revision cannot keep it.
+        return "hidden"
+    if any("remote_mcp" in server_calls(step) for step in steps):
+        return "write"
     read_only = {**seen_to_run, **tools}
     answered = _answered(steps)
     # A call of a tool that does not exist is answered with an error, and does nothing.
@@ -39,7 +43,7 @@ def tool_use(
         return "write"
     if not answered and not all(seen_to_run.values()):
         return "hidden"
-    return "read" if answered or seen_to_run or any(map(has_server_calls, [*steps, reply])) else "none"
+    return "read" if answered or seen_to_run or any(map(server_calls, [*steps, reply])) else "none"
 
 
 def earlier_result(

@@ -74,8 +74,8 @@ def _stop_reason(run: RunState, counters: Counters, parts: Components) -> StopRe
         return "budget"
     if _next_retry(run, parts) is None:
         logger.warning(
-            "The actor ran a tool and left the call out of its messages, so a retry would run it again. "
-            'Return the tool calls in `messages`, give `reset`, or allow it with retry="restart".'
+            "The actor ran a tool whose call is not a message of its own, so a retry would run it again. "
+            'Return the tool calls in `messages`, or allow that with retry="restart".'
         )
         return "side_effects"
     return None

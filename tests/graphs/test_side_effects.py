@@ -6,7 +6,7 @@ from typing import Annotated
 import pytest
 from langchain.agents import AgentState, create_agent
 from langchain.tools import ToolRuntime
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import tool
 from langgraph.types import Command
 
@@ -89,6 +89,20 @@ def test_an_actor_that_hides_its_calls_is_not_run_again(
 
     assert (result["stop_reason"], len(refunds)) == (stop_reason, calls)
     assert ('retry="restart"' in caplog.text) == (not is_read_only)
+
+
+@pytest.mark.parametrize(
+    ("call", "stop_reason"),
+    [
+        ({"type": "mcp_tool_use", "name": "refund", "server_name": "shop"}, "side_effects"),
+        ({"type": "server_tool_use", "name": "web_search"}, "max_trials"),
+    ],
+)
+def test_a_call_that_the_provider_made_to_an_mcp_server_is_not_made_again(build, call, stop_reason):
+    content = [{**call, "id": "srv_1", "input": {}}, {"type": "text", "text": "Lyon"}]
+    model = scripted(AIMessage(content, response_metadata={"model_provider": "anthropic"}))
+
+    assert build(model, reflect=False, max_trials=2).solve()["stop_reason"] == stop_reason
 
 
 def test_a_call_that_a_revision_repeats_gets_its_earlier_result(build, refund, refunds):

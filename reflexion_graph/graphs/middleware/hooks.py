@@ -57,7 +57,8 @@ async def call_model(
         loop.models.saw(trial.run["run_job"]["run_id"], request, handler, fell_back=False)
         await loop.follow_edges("reflect", trial, calls)
 
-    if best := trial.run["stop_reason"] and trial.run["best_work"]:
+    best = trial.run["best_work"]
+    if trial.run["stop_reason"] and best:
         # That was the last trial. `after_agent` puts this reply in its place.
         response = ModelResponse[Any](messages_from_dict([best["reply"]]))
         response.result[0].id = f"{trial.run['run_job']['run_id']}-best"
