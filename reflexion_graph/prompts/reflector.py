@@ -115,11 +115,12 @@ small talk and requests for this one time give no rule. If there is nothing to k
 {_FURTHER_LINES} {_PATTERN}
 
 Reply with one line for each thing to keep. Each must make sense to someone who has not seen the \
-conversation, so name what "it" or "that" stands for. Use the one form that fits:
+conversation, so name what "it" or "that" stands for. Put any further line that was described above directly \
+under its rule. Use the one form that fits:
 Rule: <a complete statement of what is true, or of what to do>
-Personal: The user <something about this person's own life or taste>
+Personal: The user <something about this person: who they are, their life or their taste>
 
-Replaces: <if the line above changes a stored rule, the label of that rule, from {{labels}}>"""
+Replaces: <only if the line above changes a stored rule: its label (there are: {{labels}})>"""
 
 RATED = f"""\
 A person gave an AI agent's conversation a thumbs-down, and no reason. Find the cause, and write a rule that \

@@ -233,3 +233,11 @@ def test_a_reviewer_is_not_shown_what_the_user_said_earlier_in_the_chat(memory):
     answer(memory, messages, tool_call("remember", quote=EUR), scripted(f"Rule: {EUR}"))
 
     assert [rule.task for rule in memory.rules("pending")] == ["How much is it?"]
+
+
+def test_a_weaker_repeat_does_not_displace_the_users_fuller_rule(memory):
+    full = "Always quote prices in EUR, with tax."
+    teach(memory, full, f"Rule: {full}")
+    teach(memory, EUR, f"Rule: {EUR}\nSame: r1")
+
+    assert shown(memory) == [full]
