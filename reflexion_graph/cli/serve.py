@@ -112,6 +112,8 @@ def serve(
             banner=BANNER if sample else None,
         )
         link = _announce(_address(host, listener), made, model)
+        if tokens and all(token.role == "agent" for token in tokens):
+            click.echo("No token has the role `review`, so no one can open the page.")
         if sample and sys.stdout.isatty():
             click.launch(link)
         _run(app, listener)

@@ -35,7 +35,7 @@ def api_routes(service: Service) -> APIRouter:
     async def feedback(request: FeedbackRequest, token: Bearer) -> FeedbackReply:
         return await service.feedback(request, token)
 
-    @router.get("/health")
+    @router.api_route("/health", methods=["GET", "HEAD"])
     def health() -> dict[str, str]:
         try:
             service.memory.namespaces()

@@ -149,6 +149,17 @@ def test_without_a_model_feedback_says_what_is_missing(quick, serve, client):
     assert "--model" in reply.json()["detail"]
 
 
+@pytest.mark.parametrize(("model", "says"), [("openai:any", "OPENAI_API_KEY"), ("nobody:any", "nobody")])
+def test_a_model_that_cannot_be_opened_is_the_servers_fault(quick, serve, client, monkeypatch, model, says):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+
+    reply = client(serve(quick, model=model)).post("/v1/feedback", json=COMPLAINT)
+
+    assert reply.status_code == 502
+    assert says in reply.json()["detail"]
+
+
 def test_feedback_that_the_model_failed_on_can_be_sent_again(quick, serve, client):
     agent = client(serve(quick, model=scripted(ModelError("The provider refused."), f"Rule: {RULE}")))
 

@@ -323,6 +323,15 @@ def test_a_handbook_is_not_applied_if_its_difference_has_changed(quick, serve, r
     assert in_order(screen.text, "changed while you were reading", "Added meanwhile.")
 
 
+def test_a_handbooks_difference_shows_a_change_of_settings(quick, serve, reviewer):
+    rule = quick.add(OLD, file="handbook.md", pinned=True)
+    lead = reviewer(serve(quick))
+    pinned = lead.client.get("/handbook/download").text
+    quick.unpin(rule)
+
+    assert in_order(upload(lead, pinned).text, "Changed", OLD, "Now: no settings", "In the file: Pinned")
+
+
 def test_the_download_holds_no_users_rule_and_uploads_as_no_change(quick, serve, reviewer):
     quick.add(OLD, pinned=True, tools=["refund"])
     quick.add("Use centimetres.", user="u1")
@@ -386,6 +395,22 @@ def test_the_second_reviewer_is_told_and_keeps_their_text(memory, serve, reviewe
     assert mine.press("Reject").status == 409
     screen.press(then)
     assert [rule.text for rule in memory.rules()] == ["My own wording."]
+
+
+def test_a_replacement_is_not_approved_over_an_edit_that_the_reviewer_never_saw(quick, serve, reviewer):
+    old = quick.add(OLD)
+    told(quick, RULE, replaces=old)
+    screen = reviewer(serve(quick)).open()
+    quick.edit(old, "Returns are accepted for 45 days.", by="deputy")
+
+    screen = screen.press("Approve")
+
+    assert in_order(
+        screen.text, "The rule that this one would replace changed", "edited by deputy", "45 days"
+    )
+    assert states(quick)[RULE] == "pending"
+    screen.press("Approve")
+    assert states(quick)[RULE] == "promoted"
 
 
 def test_of_reviewers_who_act_at_the_same_moment_one_wins(quick, serve, reviewer):

@@ -4,10 +4,10 @@ from contextlib import suppress
 
 from fastapi import APIRouter, Response
 
-from reflexion_graph.memory import Playbook, Rule
+from reflexion_graph.memory import Playbook
 from reflexion_graph.serve.errors import RefusedError
 from reflexion_graph.serve.page.rules import show_changed
-from reflexion_graph.serve.page.seen import ACTING, read_seen, version
+from reflexion_graph.serve.page.seen import ACTING, read_seen
 from reflexion_graph.serve.page.visit import Visitor
 from reflexion_graph.serve.page.words import counted
 
@@ -32,19 +32,20 @@ def act(visit: Visitor) -> Response:
     selected = [read_seen(str(field)) for field in visit.form.getlist("rule")]
     if not selected:
         return visit.done("Nothing was selected.")
-    unchanged: list[Rule] = []
+    unchanged = []
     with ACTING:
         for seen in selected:
-            unchanged += [
-                rule for rule in visit.find(seen.namespace, seen.id) if version(rule) == seen.version
-            ]
+            for rule in visit.find(seen.namespace, seen.id):
+                changed = visit.changed_since(seen, rule)
+                if changed is None:
+                    unchanged.append(rule)
+                elif len(selected) == 1 and not rule.question:
+                    return show_changed(visit, visit.rule(rule.namespace, rule.id, counts=True), changed)
         namespaces = {rule.namespace for rule in unchanged}
         for name in namespaces:
             method(
                 visit.memory, *(rule.id for rule in unchanged if rule.namespace == name), **visit.author(name)
             )
-    if not unchanged and len(selected) == 1 and noun == "rule":
-        return show_changed(visit, visit.rule(selected[0].namespace, selected[0].id))
     text = f"{verb} {counted(len(unchanged), noun)}."
     if left := len(selected) - len(unchanged):
         text += f" Left out {left:,} that someone else had changed meanwhile."

@@ -9,7 +9,7 @@ from starlette.datastructures import UploadFile
 
 from reflexion_graph.memory.handbook import Difference
 from reflexion_graph.serve.limits import UPLOAD_BYTES
-from reflexion_graph.serve.page.seen import ACTING, digest
+from reflexion_graph.serve.page.seen import ACTING, digest, version
 from reflexion_graph.serve.page.visit import Visit, Visitor
 
 router = APIRouter()
@@ -73,9 +73,8 @@ def _import(visit: Visit, name: str, content: bytes, dry_run: bool) -> Differenc
 
 
 def _version(planned: Difference) -> str:
-    added = [entry.text for entry in planned.added]
-    changed = [(rule.text, entry.text) for rule, entry in planned.changed]
-    return digest(added, changed, [rule.text for rule in planned.removed])
+    changed = [(version(rule), entry.text) for rule, entry in planned.changed]
+    return digest([entry.text for entry in planned.added], changed, [*map(version, planned.removed)])
 
 
 def _show_form(visit: Visit, status: int = 200, error: str = "") -> Response:

@@ -87,8 +87,8 @@ def edit_rule(visit: Visitor) -> Response:
     typed = _typed(visit)
     with ACTING:
         rule = visit.rule(seen.namespace, seen.id, counts=True)
-        if version(rule) != seen.version:
-            return show_changed(visit, rule)
+        if changed := visit.changed_since(seen, rule):
+            return show_changed(visit, rule, changed)
         shown = _as_fields(rule)
         # Only what differs, so that a time of day, which the form cannot show, is kept.
         edited = {name: value for name, value in typed.items() if value != visible(shown[name])}
@@ -105,11 +105,12 @@ def edit_rule(visit: Visitor) -> Response:
     return visit.done("Saved and approved." if needs_approval else "Saved.", [rule.namespace], in_use=[rule])
 
 
-def show_changed(visit: Visit, rule: Rule) -> Response:
+def show_changed(visit: Visit, rule: Rule, changed: Rule) -> Response:
     """For the second of two reviewers: the rule as it is now, and their own text."""
-    last = visit.memory.history(rule.id, namespace=rule.namespace)[-1]
+    last = visit.memory.history(changed.id, namespace=changed.namespace)[-1]
     what = CHANGES.get(last.kind, last.kind).lower() + (f" by {last.by}" if last.by else "")
-    error = f"This rule changed while you were looking at it: it was {what}. Nothing of yours was applied."
+    which = "This rule" if changed.id == rule.id else "The rule that this one would replace"
+    error = f"{which} changed while you were looking at it: it was {what}. Nothing of yours was applied."
     typed = {"text": visit.field("text")} if visit.field("text") else {}
     return _show_rule(visit, rule, 409, typed, error + (" Your text is below." if typed else ""))
 

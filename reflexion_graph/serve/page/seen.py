@@ -3,6 +3,7 @@
 import hashlib
 import json
 import threading
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
@@ -18,6 +19,8 @@ class Seen(NamedTuple):
     namespace: str
     id: str
     version: str
+    replaced: tuple[str, ...]
+    """The versions of the rules that it would replace, if the page showed them."""
 
 
 _SEEN = TypeAdapter(Seen)
@@ -32,9 +35,9 @@ def digest(*facts: object) -> str:
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
 
 
-def seen(rule: Rule) -> str:
+def seen(rule: Rule, replaced: Iterable[Rule] = ()) -> str:
     """The value of a form's `rule` field."""
-    return json.dumps(Seen(rule.namespace, rule.id, version(rule)))
+    return json.dumps(Seen(rule.namespace, rule.id, version(rule), tuple(map(version, replaced))))
 
 
 def read_seen(field: str) -> Seen:

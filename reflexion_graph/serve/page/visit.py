@@ -17,6 +17,7 @@ from reflexion_graph.memory import Rule
 from reflexion_graph.serve.errors import RefusedError
 from reflexion_graph.serve.page.entries import Entry, queue_entries
 from reflexion_graph.serve.page.rendering import cookie, html, link, set_cookie
+from reflexion_graph.serve.page.seen import Seen, version
 from reflexion_graph.serve.page.session import Form, reviewer
 from reflexion_graph.serve.service import Service
 
@@ -98,6 +99,13 @@ class Visit:
             if missing := [rule_id for rule_id in ids if rule_id not in found]:
                 found |= {rule.id: rule for rule in self.memory.get(*missing, namespace=name, counts=counts)}
         return list(found.values())
+
+    def changed_since(self, seen: Seen, rule: Rule) -> Rule | None:
+        """`rule`, or one that it would replace, if that is no longer as the reviewer saw it."""
+        if version(rule) != seen.version:
+            return rule
+        replaced = self.find(rule.namespace, *rule.replaces) if seen.replaced else []
+        return next((old for old in replaced if version(old) not in seen.replaced), None)
 
     def flag(self, rule: Rule) -> str:
         """Why a rule is flagged, with the wording of each other rule in place of its id."""

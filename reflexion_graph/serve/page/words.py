@@ -49,8 +49,8 @@ def when(moment: date | str) -> str:
 
 def difference(old: str, new: str) -> list[tuple[str, str]]:
     """Runs of words, each as ("same" | "removed" | "added", text)."""
-    before = _WORD.findall(old.strip())
-    after = _WORD.findall(new.strip())
+    before = _WORD.findall(" " + old.strip())
+    after = _WORD.findall(" " + new.strip())
     runs = []
     for kind, old_start, old_end, new_start, new_end in difflib.SequenceMatcher(
         a=before, b=after

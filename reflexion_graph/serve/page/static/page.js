@@ -40,13 +40,10 @@ addEventListener("submit", ({ target: form }) => {
 });
 
 // A second click would be told that the rule has changed, by the first.
-let sending = false;
-addEventListener("pageshow", () => (sending = false));
+addEventListener("pageshow", () => all("[aria-busy]").forEach((form) => (form.ariaBusy = null)));
 addEventListener("submit", (event) => {
-  if (event.target.method !== "post") return;
-  if (sending) event.preventDefault();
-  sending = true;
-  event.submitter?.setAttribute("aria-busy", "true");
+  if (event.target.ariaBusy) event.preventDefault();
+  if (event.target.method === "post") event.target.ariaBusy = "true";
 });
 
 addEventListener("change", ({ target }) => {
