@@ -4,6 +4,8 @@ from uuid import UUID
 
 from langchain_core.messages import BaseMessage
 
+from reflexion_graph.core.text import encodable
+
 
 def user_id(value: object) -> str | None:
     """A user's id as text. An integer is taken as its digits."""
@@ -11,6 +13,8 @@ def user_id(value: object) -> str | None:
         return None
     if isinstance(value, bool) or not isinstance(value, str | int | UUID) or not str(value).strip():
         raise ValueError(f"A user's id is text that is not empty, an integer or a UUID, not {value!r}.")
+    if "\0" in str(value) or encodable(str(value)) != str(value):
+        raise ValueError(f"The user's id {value!r} holds a character that cannot be stored.")
     return str(value)
 
 

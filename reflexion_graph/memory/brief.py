@@ -115,7 +115,8 @@ def brief_for(
     own = [rule for layer in layers for rule in in_use.own_rules(layer, owner)] if owner else []
     own = [rule for rule in own if rule.is_in_force()]
     special = [rule for held in shared for rule in held.special if rule.is_in_force()]
-    hidden = _Hidden([*special, *own])
+    order = [layer.name for layer in layers]
+    hidden = _Hidden([*special, *own], order)
     own = [rule for rule in own if not hidden.hides(rule)]
     special = [rule for rule in special if not hidden.hides(rule)]
 
@@ -123,22 +124,19 @@ def brief_for(
     always = [rule for rule in special if rule.pinned] + [rule for rule in tied if rule.policy]
     policy = _policy(shared, always, hidden, limits.policy_tokens)
     # Later layers come later, because the prompt says that the later of two rules wins.
-    order = [layer.name for layer in layers]
     policy.sort(key=lambda rule: order.index(rule.namespace))
 
-    notes = _Notes(limits.rule_tokens, policy)
+    notes = _Notes(limits.rule_tokens, policy, hidden)
     # If they do not all fit, the newest do.
     shown_own = [rule for rule in reversed(own) if notes.take(rule)][::-1]
     picked = [rule for rule in tied if notes.take(rule)]
     matches = []
-    if any(held.vectors is None or not notes.has_all(held.rules) for held in shared):
-        scored = (
-            _scored(_user_texts(messages), layers, shared, notes, hidden) if limits.max_rules != 0 else []
-        )
+    if any(held.vectors is None or any(map(notes.lacks, held.rules)) for held in shared):
+        scored = _scored(_user_texts(messages), layers, shared, notes) if limits.max_rules != 0 else []
         matches = _picks(scored, notes, limits)
     picked += [match.rule for match in matches if match.shown]
     earlier = [rule for rule in own if rule.id in keep] + _shared_among(keep, layers, shared)
-    kept = {rule.text: rule for rule in earlier if rule.text not in notes.shown and not hidden.hides(rule)}
+    kept = {rule.text: rule for rule in earlier if notes.lacks(rule)}
     guards = [rule for rule in map(_for_agent, [*special, *own]) if rule.tools or rule.forbid]
     return Brief(
         namespaces=tuple(order),
@@ -165,19 +163,26 @@ def explained(brief: Brief) -> list[Match]:
 class _Hidden:
     """The rules whose place another takes for these days, layers and this user. Only policy hides policy."""
 
-    def __init__(self, rules: Sequence[Rule]) -> None:
-        self._by_any = {key for rule in rules for key in rule.hides}
-        self._by_policy = {key for rule in rules if rule.policy for key in rule.hides}
+    def __init__(self, rules: Sequence[Rule], layers: Sequence[str]) -> None:
+        self._by_any, self._by_policy = set[tuple[str, str]](), set[tuple[str, str]]()
+        for rule in rules:
+            # The same wording has the same id in every layer, and a later layer's is not meant.
+            reached = layers[: layers.index(rule.namespace) + 1]
+            hidden = {(layer, key) for layer in reached for key in rule.hides if key != rule.id}
+            self._by_any |= hidden
+            if rule.policy:
+                self._by_policy |= hidden
 
     def hides(self, rule: Rule) -> bool:
-        return rule.id in (self._by_policy if rule.policy else self._by_any)
+        return (rule.namespace, rule.id) in (self._by_policy if rule.policy else self._by_any)
 
 
 class _Notes:
     """The room that is left for notes, and the texts that the prompt already has."""
 
-    def __init__(self, room: int, policy: Sequence[Rule]) -> None:
+    def __init__(self, room: int, policy: Sequence[Rule], hidden: _Hidden) -> None:
         self._room = room
+        self._hidden = hidden
         self.shown = {rule.text for rule in policy}
 
     def take(self, rule: Rule) -> bool:
@@ -187,8 +192,8 @@ class _Notes:
         self.shown.add(rule.text)
         return True
 
-    def has_all(self, rules: Sequence[Rule]) -> bool:
-        return all(rule.text in self.shown or not rule.is_in_force() for rule in rules)
+    def lacks(self, rule: Rule) -> bool:
+        return rule.text not in self.shown and rule.is_in_force() and not self._hidden.hides(rule)
 
 
 def _policy(shared: Sequence[InUse], always: Sequence[Rule], hidden: _Hidden, room: int) -> list[Rule]:
@@ -210,16 +215,12 @@ def _shared_among(ids: Collection[str], layers: Sequence[Namespace], shared: Seq
         return []
     found: list[Rule] = []
     for layer, held in zip(layers, shared, strict=True):
-        found += held.rules if held.vectors is not None else layer.get(Rule, ids).values()
-    return [
-        rule
-        for rule in found
-        if rule.id in ids and rule.state == "promoted" and rule.user is None and rule.is_in_force()
-    ]
+        found += held.rules if held.vectors is not None or held.is_stale else layer.get(Rule, ids).values()
+    return [rule for rule in found if rule.id in ids and rule.state == "promoted" and rule.user is None]
 
 
 def _scored(
-    texts: Sequence[str], layers: Sequence[Namespace], shared: Sequence[InUse], notes: _Notes, hidden: _Hidden
+    texts: Sequence[str], layers: Sequence[Namespace], shared: Sequence[InUse], notes: _Notes
 ) -> list[tuple[Rule, float]]:
     """The candidates for picks, best first. If they cannot be searched, the agent still gets its policy."""
     count = picking.CANDIDATES + len(notes.shown)
@@ -229,14 +230,14 @@ def _scored(
             for layer, held in zip(layers, shared, strict=True)
             for text in texts
             for rule, vector in in_use.nearest(layer, text, count, held)
-            if rule.text not in notes.shown and rule.is_in_force() and not hidden.hides(rule)
+            if notes.lacks(rule)
         }
         rules = [rule for rule, _ in found.values()]
         vectors = np.array([vector for _, vector in found.values()])
         scores = picking.scores(texts, rules, vectors, layers[-1].embedder)
     except StoreError as error:
         # Policy that did not fit is among the candidates, and an agent does not answer without it.
-        if any(held.vectors is None or not notes.has_all(held.policy) for held in shared):
+        if any(notes.lacks(rule) for held in shared for rule in held.policy):
             raise
         logger.warning("No notes could be picked. %s", error)
         return []

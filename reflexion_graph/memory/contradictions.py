@@ -26,7 +26,9 @@ def contradicted(namespace: Namespace, rules: Sequence[Rule]) -> dict[str, list[
         found[rule.id] = [
             other.id
             for other, other_vector in near
-            if other.id not in (rule.id, *rule.replaces)
+            if other.id not in (rule.id, *rule.hides)
+            and rule.id not in other.hides
+            and rule.overlaps(other)
             and not other.has_expired()
             and seem_to_contradict(rule.text, other.text, float(vector @ other_vector))
         ]

@@ -49,17 +49,20 @@ def forgotten(namespace: Namespace, texts: Iterable[str]) -> set[str]:
 def forget_own(namespace: Namespace, ids: Sequence[str], owner: str) -> int:
     """Take one user's words out of these rules. What others said, or a person approved, stays."""
     namespace.catch_up()
-    sources = [
-        each for each in namespace.find(Source, "owner", [owner]).values() if set(each.serves) & set(ids)
-    ]
+    sources = namespace.find(Source, "owner", [owner]).values()
     keys = {key for source in sources for key in source.serves if key in ids}
-    cited = {source.id for source in sources}
-    own = [
-        each for listed in namespace.changes(keys).values() for each in listed if cited & set(each.sources)
-    ]
-    lessons = namespace.get(Lesson, (source.lesson for source in sources if source.lesson))
-    steps = [put_step(_without_words(source, keys), source.rules) for source in sources]
-    _write(namespace, [*steps, *map(delete_step, own), *map(delete_step, lessons.values())])
+    personal = [key for key, rule in namespace.get(Rule, keys).items() if rule.user is not None]
+    shared = keys.difference(personal)
+    affected = _derived_from(namespace, shared)
+    speaking = [source for source in sources if not shared.isdisjoint(source.serves)]
+    steps = []
+    for source in speaking:
+        blank = _without_words(source, shared)
+        forgotten = (*source.forgotten, *(key for key in affected if key not in blank.rules))
+        steps.append(put_step(replace(blank, forgotten=forgotten), [*affected, *source.rules]))
+    lessons = namespace.get(Lesson, (source.lesson for source in speaking if source.lesson))
+    _write(namespace, [*steps, *map(delete_step, lessons.values())])
+    forget(namespace, personal)
     return len(keys)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -126,11 +127,10 @@ class _Comparison:
 
     def compare(self, entries: Sequence[Entry]) -> None:
         entries = self._distinct(entries)
-        known = self.memory.worded(entry.text for entry in entries)
+        known = self._known(entries)
         forgotten = self.memory.forgotten(entry.text for entry in entries if entry.exported)
         new = []
-        for entry in entries:
-            rule = known.get(entry.text)
+        for entry, rule in zip(entries, known, strict=True):
             if rule is None and entry.text in forgotten:
                 self._skip(entry, "erased since")
             elif rule and (reason := self._overruled(rule, entry)):
@@ -140,7 +140,7 @@ class _Comparison:
             else:
                 new.append(entry)
 
-        in_file = {rule.id for rule in known.values()}
+        in_file = {rule.id for rule in known if rule}
         in_use = self.memory.rules(counts=False) if self.sync else []
         gone = [rule for rule in in_use if rule.file == self.difference.file and rule.id not in in_file]
         earlier = _earlier_versions(new, gone)
@@ -153,15 +153,28 @@ class _Comparison:
         self.difference.skipped.sort(key=lambda part: part.line)
 
     def _distinct(self, entries: Sequence[Entry]) -> list[Entry]:
-        distinct: dict[str, Entry] = {}
+        distinct: dict[tuple[str, object], Entry] = {}
         for entry in entries:
-            key = wording_key(entry.text)
+            key = wording_key(entry.text), entry.settings.get("starts")
             if first := distinct.get(key):
                 self._skip(entry, f"the same as line {first.line}")
                 distinct[key] = replace(first, settings=first.settings | entry.settings)
             else:
                 distinct[key] = entry
         return list(distinct.values())
+
+    def _known(self, entries: Sequence[Entry]) -> list[Rule | None]:
+        """The rule for each entry. Where entries have the same words, their days tell them apart."""
+        known = self.memory.worded(entry.text for entry in entries)
+        repeats = Counter(wording_key(entry.text) for entry in entries)
+        rules = []
+        for entry in entries:
+            if repeats[wording_key(entry.text)] > 1:
+                starts, expires = entry.settings.get("starts"), entry.settings.get("expires")
+                rules.append(self.memory.worded([entry.text], starts=starts, expires=expires).get(entry.text))
+            else:
+                rules.append(known.get(entry.text))
+        return rules
 
     def _overruled(self, rule: Rule, entry: Entry) -> str | None:
         """Why the line stays out of use. A file takes back what a file did, but no other decision."""

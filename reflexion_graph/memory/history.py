@@ -72,8 +72,8 @@ def rule_from(changes: Iterable[Change], namespace: str) -> Rule | None:
 def _fields_after(changes: Iterable[Change]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for change in changes:
-        if change.kind in ("learned", "merged") and "state" in fields:
-            if not _outranks(change.fields, fields):
+        if change.kind in ORIGINS and "state" in fields:
+            if change.kind != "added" and not _outranks(change.fields, fields):
                 fields.setdefault("text", change.text)  # An earlier wording may have been erased.
                 continue
             if fields["state"] == "pending":

@@ -39,6 +39,8 @@ class InUse:
     policy: Sequence[Rule]
     special: Sequence[Rule]
     """Those that are pinned, are tied to tools, have a pattern or hide another."""
+    is_stale: bool = False
+    """Whether the store has just failed, so that asking it again would only cost time."""
 
 
 _lock = threading.Lock()
@@ -64,7 +66,7 @@ def shared_rules(namespace: Namespace, policy_tokens: int = 0) -> InUse:
         if held is None or isinstance(error, FormatError):
             raise
         logger.warning("The rules that were last read are used. %s", error)
-        return held
+        return replace(held, is_stale=True)
     with _lock:
         _shared[namespace] = held
     return held
@@ -91,6 +93,8 @@ def nearest(
     held = held or shared_rules(namespace)
     if held.vectors is not None and not held.rules:
         return []
+    if held.vectors is None and held.is_stale:
+        raise StoreError(f"Could not search the memory in {namespace.backend}, which is down.")
     [vector] = namespace.embed([text])
     if held.vectors is None:
         table = namespace.rules_table()
@@ -115,10 +119,11 @@ def _read(namespace: Namespace, marks: Marks, policy_tokens: int) -> InUse:
 
 
 def _first_policy(namespace: Namespace, marks: Marks, policy_tokens: int) -> list[Rule]:
+    """All the policy, or else more of it than fits."""
     rules = namespace.find(Rule, "group", ["always"])
     room = policy_tokens
     for page in range(policy_page(0), policy_page(marks.revision) + 2):
-        if room <= 0:
+        if room < 0:
             break
         found = namespace.find(Rule, "group", [f"policy-{page}"])
         room -= sum(
@@ -137,7 +142,8 @@ def _read_own(namespace: Namespace, owner: str) -> list[Rule]:
         rule = known.get(key)
         if rule and rule.user is not None and rule.state == "promoted":
             rules.append(rule)
-        elif rule and _waits(rule, namespace):
+        # Words that became policy have had their review, even if someone else has since proposed them again.
+        elif rule and source.said > rule.policy_since and _waits(rule, namespace):
             # Another user may have worded it first, so nothing of the shared record is shown.
             hidden = (own.replaces,) if own.replaces else ()
             blank = Rule(

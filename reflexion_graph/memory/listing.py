@@ -94,11 +94,13 @@ def as_shown(
         rules = [rule for rule in layer.get(Rule, wanted).values() if rule.user in (None, user, owner)]
         edited = layer.changes(rule.id for rule in rules if wanted[rule.id] != wording_mark(rule.text))
         for rule in rules:
-            texts = [change.text for change in edited.get(rule.id, ())]
-            text = next((text for text in texts if wording_mark(text) == wanted[rule.id]), rule.text)
-            # A rule that waits was shown only to those who said it, in their own words.
-            if rule.state != "pending" or rule.id in own:
-                found[rule.id] = replace(own.get(rule.id, rule), text=text, task="")
+            changes = edited.get(rule.id, ())
+            texts = [change.text for change in changes if wording_mark(change.text) == wanted[rule.id]]
+            # A rule that never served everyone was shown only to those who said it, in their own words.
+            is_known = not changes or texts or any(each.fields.get("state") == "promoted" for each in changes)
+            if rule.id in own or (rule.state != "pending" and is_known):
+                shown = own.get(rule.id, rule)
+                found[rule.id] = replace(shown, text=texts[0] if texts else shown.text, task="")
     return [found[key] for key in wanted if key in found]
 
 

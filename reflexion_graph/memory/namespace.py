@@ -234,7 +234,7 @@ class Namespace:
     ) -> None:
         rules, lost_changes = [], []
         for key, listed in changes.items():
-            kept = [] if key in erased else [change for change in listed if not _is_erased(change, sources)]
+            kept = [] if key in erased else _unerased(listed, sources)
             if rule := history.rule_from(kept, ""):
                 tasks = (source.task for source in sources_of(kept, sources))
                 rules.append(replace(rule, task=shortened(next(filter(None, tasks), ""))))
@@ -350,11 +350,17 @@ def _tags(record: object) -> dict[str, str]:
     return {tag: value for tag, value in tags.items() if value}
 
 
-def _is_erased(change: Change, sources: Mapping[str, Source]) -> bool:
-    """A change goes with its source, unless a person stands behind it or it took a rule out of use."""
-    if change.fields.get("policy") or change.kind == "retired":
-        return False
-    return any(key in sources and sources[key].erased == "rules" for key in change.sources)
+def _unerased(changes: Sequence[Change], sources: Mapping[str, Source]) -> list[Change]:
+    """A change goes with its source, unless a person still stands behind it or it took a rule out of use."""
+    counted = history.uncancelled(changes)
+    lasting = {each.id for each in counted if each.fields.get("policy") or each.kind == "retired"}
+
+    def is_erased(change: Change) -> bool:
+        rules = {change.rule, change.fields.get("replaced_by")}
+        cited = (sources[key] for key in change.sources if key in sources)
+        return any(source.erased == "rules" or not rules.isdisjoint(source.forgotten) for source in cited)
+
+    return [change for change in changes if change.id in lasting or not is_erased(change)]
 
 
 def _signature(embedder: Embedder) -> dict[str, Any]:

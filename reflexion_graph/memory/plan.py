@@ -1,15 +1,30 @@
 """The changes that one call makes. They are worked out first, and then written together."""
 
+import logging
 import secrets
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
 from reflexion_graph.memory import history
+from reflexion_graph.memory.contradictions import contradicted
 from reflexion_graph.memory.namespace import Namespace, put_step
-from reflexion_graph.memory.records import Change, Kind, Rule, digest, is_id, storable, timestamp
+from reflexion_graph.memory.records import (
+    Change,
+    Kind,
+    Lesson,
+    Rule,
+    Source,
+    digest,
+    is_id,
+    storable,
+    timestamp,
+)
 from reflexion_graph.memory.wording import key_of
+
+logger = logging.getLogger("reflexion_graph")
 
 _LIVE = ("promoted", "pending")
 
@@ -64,11 +79,15 @@ class Plan:
             raise ValueError(f"This namespace has no rule with the id {', '.join(unknown)}.")
         return self.rules(ids)
 
-    def worded(self, key: str) -> Rule | None:
-        """The rule that has the wording with this key, or else once had it. One in use comes first."""
+    def worded(self, like: Rule) -> Rule | None:
+        """The rule that has this wording, or else once had it. One in use comes first.
+
+        The same words for other days are another rule.
+        """
+        key = key_of(like)
         self.load_wordings([key])
         return min(
-            self.rules(self._worded[key]),
+            filter(like.overlaps, self.rules(self._worded[key])),
             key=lambda rule: (key_of(rule) != key, rule.has_expired(), rule.state != "promoted"),
             default=None,
         )
@@ -118,15 +137,15 @@ class Plan:
         for old in taken:
             if old.state in (*_LIVE, "replaced"):
                 self.change(old.id, "replaced", state="replaced", replaced_by=new.id)
+        for old in olds:
+            if old in hidden and new.id in old.hides:  # Otherwise each would hide the other.
+                self.change(old.id, "edited", hides=[key for key in old.hides if key != new.id])
 
         replaced = [old.id for old in (*taken, *hidden)]
         fields: dict[str, Any] = {"replaces": list(dict.fromkeys([*new.replaces, *ids, *replaced]))}
         if hides := [*(old.id for old in hidden), *(key for old in taken for key in old.hides)]:
-            fields["hides"] = hides
-        for old in (*taken, *hidden):
-            if old.state == "promoted" and old.user == new.user:
-                fields |= _inherited(new, old)
-        return fields if fields["replaces"] else {}
+            fields["hides"] = [key for key in hides if key != new.id]
+        return fields | inherited(new, [*taken, *hidden]) if fields["replaces"] else {}
 
     def bring_back_replaced(self, rule: Rule) -> None:
         """For a rule in use that is rejected or taken back."""
@@ -146,12 +165,35 @@ class Plan:
             if (now := self.rule(rule.id)) and now.state in ("undone", "pending"):
                 self.bring_back_replaced(rule)
 
-    def save(self) -> None:
+    def save(self, *records: Source | Lesson) -> None:
+        """Write the changes, and flag each rule that now seems to contradict another in use."""
+        restated = [rule for rule in self.rules(self.before) if _is_restated(rule, self.before[rule.id])]
+        for key, found in contradicted(self.namespace, restated).items():
+            self._flag_conflicts(key, [rule.id for rule in self.rules(found) if rule.state == "promoted"])
+        replacements = {
+            each.rule: each.fields["replaced_by"] for each in self._new if each.kind == "replaced"
+        }
+        # Sources go first, so that erasing a user finds whatever a killed writer left.
+        self.namespace.put(*records)
+        self._write()
+        # Another worker may have replaced the same rules meanwhile. The later of us to write sees both.
+        for old, changes in self.namespace.changes(replacements).items():
+            unseen = [each for each in changes if each.kind == "replaced" and each not in self._changes[old]]
+            rivals = {each.fields["replaced_by"] for each in unseen} - {replacements[old]}
+            self._flag_conflicts(replacements[old], sorted(rivals))
+        self._write()
+
+    def _write(self) -> None:
         self.namespace.write([put_step(change) for change in self._new])
         self._new = []
 
+    def _flag_conflicts(self, key: str, others: Sequence[str]) -> None:
+        if others:
+            self.change(key, "flagged", conflicts=others)
+            logger.warning("The rule %s seems to contradict %s. Both are in use.", key, ", ".join(others))
+
     def _line_of(self, new: Rule, ids: Sequence[str]) -> list[Rule]:
-        """These rules, whatever has taken their place since, and whatever they replaced.
+        """These rules, whatever has taken their place since, and whatever they replaced or hide.
 
         The oldest must not return if one in the middle is later taken back.
         """
@@ -161,7 +203,7 @@ class Plan:
             rule = unread.pop()
             earlier = [old for old in self.rules(rule.replaces) if old.replaced_by == rule.id]
             later = [] if rule.question else self.rules(filter(None, [rule.replaced_by]))
-            for other in (*earlier, *later):
+            for other in (*earlier, *self.rules(rule.hides), *later):
                 if other.id not in line:
                     line[other.id] = other
                     unread.append(other)
@@ -181,12 +223,25 @@ def batch_name(batch: str | None) -> str | None:
     return None if batch is None else storable(batch, 1_000)
 
 
-def _inherited(new: Rule, old: Rule) -> dict[str, Any]:
+def inherited(new: Rule, olds: Iterable[Rule]) -> dict[str, Any]:
+    """The pin, tools and pattern that `new` takes over from these rules."""
     fields: dict[str, Any] = {}
-    if old.pinned:
-        fields["pinned"] = True
-    if old.tools:
-        fields["tools"] = list(dict.fromkeys([*new.tools, *old.tools]))
-    if old.forbid and not (new.forbid and new.pattern_approved):
-        fields |= {"forbid": old.forbid, "pattern_approved": old.pattern_approved}
+    for old in olds:
+        if old.state != "promoted" or old.user != new.user:
+            continue
+        if old.pinned:
+            fields["pinned"] = True
+        if old.tools:
+            fields["tools"] = tuple(dict.fromkeys([*new.tools, *old.tools]))
+        if old.forbid and not (new.forbid and new.pattern_approved):
+            fields |= {"forbid": old.forbid, "pattern_approved": old.pattern_approved}
+        new = replace(new, **fields)
     return fields
+
+
+def _is_restated(rule: Rule, before: Rule | None) -> bool:
+    """Whether it has gone into use, or is in use with other words or days."""
+    names = ("state", "text", "starts", "expires")
+    return rule.state == "promoted" and any(
+        getattr(rule, name) != getattr(before, name, None) for name in names
+    )

@@ -8,6 +8,7 @@ from datetime import date
 from types import EllipsisType
 from typing import IO, Any, Self
 
+from langchain_core.messages import BaseMessage
 from langgraph.store.memory import InMemoryStore
 
 from reflexion_graph.core.identity import user_id
@@ -23,7 +24,7 @@ from reflexion_graph.memory.namespace import Namespace
 from reflexion_graph.memory.outcome import Changes, Outcome
 from reflexion_graph.memory.plan import Plan, batch_name
 from reflexion_graph.memory.records import STATES, Change, Lesson, Rule, RuleState, digest, is_id, owner_of
-from reflexion_graph.memory.wording import tokens, wording_key
+from reflexion_graph.memory.wording import key_of, tokens
 
 Names = str | Sequence[str] | None
 """A namespace, or several from the general to the particular. `None` stands for the memory's own."""
@@ -103,8 +104,10 @@ class Playbook:
         If the store is down, the rules that this process last read are used. With none, it raises.
         `keep` holds the ids of the notes that earlier turns were shown.
         """
+        if isinstance(messages, Mapping | BaseMessage):
+            raise TypeError(f"Give a list of messages, or text, not a {type(messages).__name__}.")
         owner = owner_of(user_id(user), thread)
-        names = reviewing.tool_names([tools] if isinstance(tools, str) else tools)
+        names = reviewing.tool_names(tools)
         return brief_for(messages, self._layers(namespace), owner, names, self._limits, set(keep))
 
     def recall(
@@ -218,11 +221,22 @@ class Playbook:
             if rule.conflicts
         }
 
-    def worded(self, texts: Iterable[str], *, user: User = None, namespace: Names = None) -> dict[str, Rule]:
-        """For each text that a rule has or once had, that rule, in any state."""
-        plan, keys = Plan(self._last(namespace)), {text: wording_key(text, user_id(user)) for text in texts}
-        plan.load_wordings(keys.values())
-        return {text: rule for text, key in keys.items() if (rule := plan.worded(key))}
+    def worded(
+        self,
+        texts: Iterable[str],
+        *,
+        user: User = None,
+        starts: date | None = None,
+        expires: date | None = None,
+        namespace: Names = None,
+    ) -> dict[str, Rule]:
+        """For each text that a rule for some of these days has or once had, that rule, in any state."""
+        plan = Plan(self._last(namespace))
+        wanted = [
+            Rule(id="", text=text, user=user_id(user), starts=starts, expires=expires) for text in texts
+        ]
+        plan.load_wordings(map(key_of, wanted))
+        return {like.text: rule for like in wanted if (rule := plan.worded(like))}
 
     def forgotten(self, texts: Iterable[str], *, namespace: Names = None) -> set[str]:
         """Those of `texts` that were a wording of a rule that has been erased."""
@@ -349,26 +363,19 @@ class Playbook:
     ) -> list[str]:
         """Add rules, each given as the keywords of `add`. A bad one stops all of them."""
         checked = [reviewing.checked_fields(rule) for rule in rules]
-        plan = self._plan(namespace, by, batch)
-        ids = reviewing.add(plan, checked, self._layers(namespace)[:-1])
-        plan.save()
-        return ids
+        return reviewing.add(self._plan(namespace, by, batch), checked, self._layers(namespace)[:-1])
 
     def approve(
         self, *ids: str, by: str | None = None, batch: str | None = None, namespace: Names = None
     ) -> None:
         """Put rules into use as policy, clear their flags, and carry out their replacements."""
-        plan = self._plan(namespace, by, batch)
-        reviewing.approve(plan, ids)
-        plan.save()
+        reviewing.approve(self._plan(namespace, by, batch), ids)
 
     def reject(
         self, *ids: str, by: str | None = None, batch: str | None = None, namespace: Names = None
     ) -> None:
         """Take rules out of use, and keep them from being learned again. What they replaced comes back."""
-        plan = self._plan(namespace, by, batch)
-        reviewing.reject(plan, ids)
-        plan.save()
+        reviewing.reject(self._plan(namespace, by, batch), ids)
 
     def retire(
         self, *ids: str, by: str | None = None, batch: str | None = None, namespace: Names = None
@@ -383,9 +390,7 @@ class Playbook:
         self, *ids: str, by: str | None = None, batch: str | None = None, namespace: Names = None
     ) -> None:
         """Approve rules, and show them even when the policy is over its budget."""
-        plan = self._plan(namespace, by, batch)
-        reviewing.approve(plan, ids, pin=True)
-        plan.save()
+        reviewing.approve(self._plan(namespace, by, batch), ids, pin=True)
 
     def unpin(
         self, *ids: str, by: str | None = None, batch: str | None = None, namespace: Names = None
@@ -413,9 +418,7 @@ class Playbook:
         given = {"starts": starts, "expires": expires, "tools": tools, "forbid": forbid, "file": file}
         given["text"] = ... if text is None else text
         fields = reviewing.checked_fields({name: value for name, value in given.items() if value is not ...})
-        plan = self._plan(namespace, by, batch)
-        reviewing.edit(plan, id, fields)
-        plan.save()
+        reviewing.edit(self._plan(namespace, by, batch), id, fields)
 
     def merge(
         self,
@@ -429,7 +432,6 @@ class Playbook:
         """Replace rules that say the same by one that a model wrote. It is pending if they are."""
         plan = self._plan(namespace, by, batch)
         key = reviewing.merge(plan, ids, reviewing.checked_fields({"text": text})["text"])
-        plan.save()
         return self.get(key, counts=False, namespace=namespace)[0]
 
     def undo(self, batch: str, *, by: str | None = None, namespace: Names = None) -> list[Rule]:
@@ -453,10 +455,11 @@ class Playbook:
         With `user` or `thread`, only their own part goes: a rule that others also said, or that a person
         approved, stays. Nothing is kept of an erasure but its time, so `by` is not recorded.
         """
-        space, keys = (
-            self._writable(namespace),
-            list(filter(is_id, ids)),
-        )
+        if not all(isinstance(key, str) for key in ids):
+            raise TypeError("An id is text. For a list of them, write `forget(*ids)`.")
+        if user is not None and not ids:
+            raise ValueError("Name the rules to forget. To erase all of a user's, call `forget_user`.")
+        space, keys = self._writable(namespace), list(filter(is_id, ids))
         owner = owner_of(user_id(user), thread)
         return erasure.forget(space, keys) if owner is None else erasure.forget_own(space, keys, owner)
 
@@ -491,11 +494,11 @@ class Playbook:
         records, own = exchange.read(file)
         exchange.merge_in(space, records)
         plan = Plan(space)
-        keys = [wording_key(rule["text"], rule.get("user")) for rule in own]
-        plan.load_wordings(keys)
-        new = {key: rule for key, rule in zip(keys, own, strict=True) if not plan.worded(key)}
-        self.add_all(new.values(), by=by, batch=batch, namespace=namespace)
-        return records.count() + len(set(keys))
+        rules = [reviewing.rule_of(each) for each in own]
+        plan.load_wordings(map(key_of, rules))
+        new = [each for each, rule in zip(own, rules, strict=True) if not plan.worded(rule)]
+        self.add_all(new, by=by, batch=batch, namespace=namespace)
+        return records.count() + len({(key_of(rule), rule.starts, rule.expires) for rule in rules})
 
     def export_markdown(self, path: str | os.PathLike[str] | None = None, *, namespace: Names = None) -> str:
         """The rules in use as a list, pinned ones first. In `path`, only our own lines change."""

@@ -12,7 +12,7 @@ from reflexion_graph.memory.listing import lessons_with_state
 from reflexion_graph.memory.namespace import Namespace
 from reflexion_graph.memory.outcome import Changes, Outcome
 from reflexion_graph.memory.patterns import checked_pattern
-from reflexion_graph.memory.plan import Plan, batch_name
+from reflexion_graph.memory.plan import Plan, batch_name, inherited
 from reflexion_graph.memory.records import (
     MAX_TASK,
     Lesson,
@@ -24,7 +24,7 @@ from reflexion_graph.memory.records import (
     storable,
     timestamp,
 )
-from reflexion_graph.memory.reviewing import check_dates, note_contradictions, tool_names
+from reflexion_graph.memory.reviewing import check_dates, tool_names
 from reflexion_graph.memory.wording import key_of, seem_to_contradict, wording
 
 Authority = Literal["person", "evaluator", "stranger"]
@@ -91,12 +91,7 @@ class _Learning:
         records += self._withdraw(source) if outcome.late else []
         for proved in self.namespace.get(Lesson, outcome.proves).values():
             records += self._prove(proved)
-
-        entered = [rule.id for rule in plan.rules(plan.before) if self._has_entered(rule, "promoted")]
-        note_contradictions(plan, entered)
-        # Sources go first, so that erasing a user finds whatever a killed writer left.
-        self.namespace.put(*(each for each in records if isinstance(each, Lesson) or each.rules))
-        plan.save()
+        plan.save(*(each for each in records if isinstance(each, Lesson) or each.rules))
         return self._changes(), lesson
 
     def _authority(self, source: Source) -> Authority:
@@ -150,7 +145,7 @@ class _Learning:
             tools=proposed.tools,
             forbid=proposed.forbid,
         )
-        known = plan.worded(key_of(rule))
+        known = plan.worded(rule)
         olds = [old for old in self._rules(replaces) if old.user in (None, speaker)]
         olds = [old for old in olds if not known or old.id != known.id]
         reason = None if rule.user is not None else self._reason_to_wait(proposed, source, known, olds)
@@ -170,14 +165,15 @@ class _Learning:
         fields |= {name: getattr(rule, name) for name in ("user", "tools") if getattr(rule, name)}
         if rule.forbid and not (known and known.pattern_approved):
             fields |= {"forbid": rule.forbid, "pattern_approved": False}
+        elsewhere = [old for old in olds if old.namespace != self.namespace.name]
         if reason:
             fields |= {"state": "pending", "reason": reason, "replaces": [old.id for old in olds]}
+            fields |= inherited(rule, elsewhere)  # Whoever approves it may not name the earlier layers.
             self._flag_disputed(known, olds)
         else:
             is_policy = rule.user is None and self._authority(source) == "person"
             fields |= {"state": "promoted", "policy": is_policy}
             olds += waiting if rule.user is None else []
-            elsewhere = [old for old in olds if old.namespace != self.namespace.name]
             fields |= plan.replace(rule, [old.id for old in olds if old.id != rule.id], elsewhere)
         plan.change(rule.id, "learned", sources=[source.id], **fields)
         return plan.rules([rule.id])[0]
@@ -251,7 +247,7 @@ class _Learning:
 
     def _ask(self, source: Source) -> Source:
         question = Rule(id="", text=storable(source.task, _MAX_FEEDBACK), question=True)
-        known = self.plan.worded(key_of(question))
+        known = self.plan.worded(question)
         key = known.id if known else self.plan.new_id(key_of(question))
         self.plan.change(
             key, "learned", sources=[source.id], text=question.text, question=True, state="pending"
@@ -332,13 +328,13 @@ class _Learning:
     def _wordings(self, source: Source) -> dict[str, str]:
         return {rule.id: key_of(rule) for rule in self.plan.rules(source.rules)}
 
-    def _has_entered(self, rule: Rule, *states: str) -> bool:
+    def _has_entered(self, rule: Rule) -> bool:
         before = self.plan.before.get(rule.id, rule)
-        return rule.state in states and not rule.question and (before is None or before.state != rule.state)
+        return rule.state in _LIVE and not rule.question and (before is None or before.state != rule.state)
 
     def _changes(self) -> Changes:
         rules = self.plan.rules(self.plan.before)
-        added = [rule for rule in rules if self._has_entered(rule, *_LIVE)]
+        added = [rule for rule in rules if self._has_entered(rule)]
         known = [(before, rule) for rule in rules if (before := self.plan.before[rule.id])]
         return Changes(
             added=tuple(added),

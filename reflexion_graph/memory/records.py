@@ -3,7 +3,7 @@
 import hashlib
 import json
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator
@@ -119,6 +119,10 @@ class Rule:
     def is_in_force(self) -> bool:
         return self.has_started() and not self.has_expired()
 
+    def overlaps(self, other: "Rule") -> bool:
+        """Whether there is a moment at which both are in force."""
+        return in_sequence(self.starts, other.expires) and in_sequence(other.starts, self.expires)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Change:
@@ -184,6 +188,8 @@ class Source:
     """The owner's own wording of each rule that serves them before any review."""
     erased: Literal["words", "rules"] | None = None
     """Whether its words are gone, or also what was learned from them. It is then never learned again."""
+    forgotten: tuple[str, ...] = ()
+    """The rules from which its owner took it out."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -251,9 +257,21 @@ def timestamp(moment: datetime | None = None) -> str:
     return (moment or datetime.now(UTC)).astimezone(UTC).isoformat(timespec="microseconds")
 
 
-def storable(text: str, limit: int = MAX_TEXT) -> str:
+def in_sequence(starts: date | None, expires: date | None) -> bool:
+    if starts is None or expires is None:
+        return True
+    return _instant(starts, time.min) <= _instant(expires, time.max)
+
+
+def storable(text: object, limit: int = MAX_TEXT) -> str:
     # Postgres refuses NUL in JSON.
-    return shorten(encodable(text.strip()).replace("\0", "\\x00"), limit)
+    return shorten(encodable(str(text).strip()).replace("\0", "\\x00"), limit)
+
+
+def _instant(moment: date, hour: time) -> datetime:
+    if isinstance(moment, datetime):
+        return moment
+    return datetime.combine(moment, hour, datetime.now().astimezone().tzinfo)
 
 
 def _present(like: date) -> date:

@@ -1,14 +1,12 @@
 """What a person does to rules: adding, approving, rejecting, editing, merging and undoing."""
 
-import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import date, datetime, time
+from datetime import date, datetime
 from typing import Any
 
 from reflexion_graph.core.identity import user_id
 from reflexion_graph.memory import history
-from reflexion_graph.memory.contradictions import contradicted
 from reflexion_graph.memory.namespace import Namespace
 from reflexion_graph.memory.patterns import checked_pattern
 from reflexion_graph.memory.plan import Plan, batch_name
@@ -22,13 +20,12 @@ from reflexion_graph.memory.records import (
     Source,
     Use,
     digest,
+    in_sequence,
     owner_of,
     storable,
     timestamp,
 )
 from reflexion_graph.memory.wording import key_of
-
-logger = logging.getLogger("reflexion_graph")
 
 _CONTENT = ("text", "user", "starts", "expires", "tools", "forbid", "pattern_approved", "file")
 
@@ -36,13 +33,14 @@ _CONTENT = ("text", "user", "starts", "expires", "tools", "forbid", "pattern_app
 def checked_fields(given: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of a rule that a person gave, or a `ValueError` that names the one at fault."""
     fields = dict(given)
+    if unknown := fields.keys() - {*_CONTENT, "task", "pinned", "replaces"}:
+        raise ValueError(f"A rule has no field {', '.join(map(repr, unknown))}.")
     if "text" in fields:
         fields["text"] = _typed(fields["text"])
     if "user" in fields:
         fields["user"] = user_id(fields["user"])
     if "tools" in fields:
-        tools = [fields["tools"]] if isinstance(fields["tools"], str) else fields["tools"] or ()
-        fields["tools"] = tool_names(tools)
+        fields["tools"] = tool_names(fields["tools"])
     if "forbid" in fields:
         fields["pattern_approved"] = fields["forbid"] is not None and bool(checked_pattern(fields["forbid"]))
     for name in ("task", "file"):
@@ -52,30 +50,30 @@ def checked_fields(given: Mapping[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def tool_names(tools: Iterable[Any]) -> tuple[str, ...]:
+def rule_of(keywords: Mapping[str, Any]) -> Rule:
+    return Rule(id="", **{name: keywords[name] for name in _CONTENT if name in keywords})
+
+
+def tool_names(tools: Iterable[Any] | None) -> tuple[str, ...]:
     """Of names, LangChain tools or functions."""
+    tools = [tools] if isinstance(tools, str) else tools or ()
     names = [getattr(tool, "name", None) or getattr(tool, "__name__", tool) for tool in tools]
     if not all(isinstance(name, str) and name.strip() for name in names):
         raise ValueError(f"`tools` holds the names of tools, not {names!r:.200}.")
     return tuple(dict.fromkeys(storable(name) for name in names))
 
 
-def check_dates(starts: object, expires: object) -> None:
-    moments = []
-    for name, value, hour in (("starts", starts, time.min), ("expires", expires, time.max)):
-        if isinstance(value, datetime) and value.tzinfo is not None:
-            moments.append(value)
-        elif isinstance(value, date) and not isinstance(value, datetime):
-            moments.append(datetime.combine(value, hour, datetime.now().astimezone().tzinfo))
-        elif value is not None:
+def check_dates(starts: date | None, expires: date | None) -> None:
+    for name, value in (("starts", starts), ("expires", expires)):
+        if not isinstance(value, date | None) or (isinstance(value, datetime) and value.tzinfo is None):
             raise ValueError(f"`{name}` is a date, or a datetime with a time zone, not {value!r}.")
-    if moments != sorted(moments):
+    if not in_sequence(starts, expires):
         raise ValueError(f"A rule cannot expire ({expires}) before it starts ({starts}).")
 
 
 def add(plan: Plan, given: Sequence[Mapping[str, Any]], earlier: Sequence[Namespace]) -> list[str]:
     """`given` holds the checked keywords of `Playbook.add`, and `earlier` the layers before this one."""
-    rules = [Rule(id="", **{name: each[name] for name in _CONTENT if name in each}) for each in given]
+    rules = [rule_of(each) for each in given]
     plan.load_wordings(map(key_of, rules))
     named = [each["replaces"] for each in given if each.get("replaces")]
     elsewhere = [
@@ -97,8 +95,7 @@ def add(plan: Plan, given: Sequence[Mapping[str, Any]], earlier: Sequence[Namesp
         source = _source_for(rule, keywords.get("task", ""))
         sources += [source] if source else []
         plan.change(rule.id, "added", sources=[source.id] if source else [], **fields)
-    note_contradictions(plan, [rule.id for rule in rules])
-    plan.namespace.put(*sources)
+    plan.save(*sources)
     return [rule.id for rule in rules]
 
 
@@ -126,7 +123,7 @@ def approve(plan: Plan, ids: Sequence[str], *, pin: bool = False) -> None:
             fields["pattern_approved"] = True
         fields |= taken_on.get(rule.id, {}) | ({"pinned": True} if pin else {})
         plan.change(rule.id, "pinned" if pin else "approved", **fields)
-    note_contradictions(plan, [rule.id for rule in approved if rule.state != "promoted"])
+    plan.save()
 
 
 def reject(plan: Plan, ids: Sequence[str]) -> None:
@@ -135,6 +132,7 @@ def reject(plan: Plan, ids: Sequence[str]) -> None:
         plan.bring_back_replaced(rule)
     for rule in rules:
         plan.change(rule.id, "rejected", state="rejected", pinned=False)
+    plan.save()
 
 
 def edit(plan: Plan, key: str, fields: Mapping[str, Any]) -> None:
@@ -146,8 +144,7 @@ def edit(plan: Plan, key: str, fields: Mapping[str, Any]) -> None:
     if "text" in fields:
         changed |= {name: getattr(rule, name) for name in ("user", "question") if getattr(rule, name)}
     plan.change(key, "edited", **changed)
-    if rule.state == "promoted" and "text" in fields:
-        note_contradictions(plan, [key])
+    plan.save()
 
 
 def merge(plan: Plan, ids: Sequence[str], text: str) -> str:
@@ -156,12 +153,16 @@ def merge(plan: Plan, ids: Sequence[str], text: str) -> str:
         raise ValueError("The rules to merge must be all pending, or all in use.")
     if len({(part.user, part.question, part.starts, part.expires) for part in parts}) > 1:
         raise ValueError("The rules to merge must serve the same users, on the same days.")
+    if len({part.forbid for part in parts if part.forbid}) > 1:
+        raise ValueError("The rules to merge have different patterns, and a rule holds only one.")
     first = parts[0]
-    merged = Rule(id="", text=text, user=first.user, question=first.question)
+    merged = replace(first, text=text)
     key = _id_for(plan, merged)
     others = [part for part in parts if part.id != key]
     origins = (each for part in parts for each in history.uncancelled(plan.changes(part.id)))
     sources = list(dict.fromkeys(s for each in origins if each.kind in history.ORIGINS for s in each.sources))
+    own = _source_for(replace(merged, id=key), "")
+    sources += [own.id] if own else []
     is_policy = any(part.policy for part in parts)
     patterned = next((part for part in parts if part.forbid), first)
     fields: dict[str, Any] = {
@@ -184,6 +185,7 @@ def merge(plan: Plan, ids: Sequence[str], text: str) -> str:
         # If one user's words are erased, the merged rule goes, and the other parts come back.
         cited = [] if is_policy else sources
         plan.change(part.id, "replaced", sources=cited, state="replaced", replaced_by=key)
+    plan.save(*filter(None, [own]))
     return key
 
 
@@ -203,18 +205,8 @@ def undo(plan: Plan, batch: str) -> list[Rule] | None:
     ]
 
 
-def note_contradictions(plan: Plan, ids: Sequence[str]) -> None:
-    """Flag each of these rules, which have just gone into use, that seems to contradict another."""
-    rules = [rule for rule in plan.rules(ids) if rule.state == "promoted"]
-    for key, found in contradicted(plan.namespace, rules).items():
-        if others := [rule for rule in plan.rules(found) if rule.state == "promoted"]:
-            plan.change(key, "flagged", conflicts=[rule.id for rule in others])
-            listed = ", ".join(rule.id for rule in others)
-            logger.warning("The rule %s seems to contradict %s. Both are in use.", key, listed)
-
-
 def _id_for(plan: Plan, rule: Rule) -> str:
-    known = plan.worded(key_of(rule))
+    known = plan.worded(rule)
     return known.id if known and key_of(known) == key_of(rule) else plan.new_id(key_of(rule))
 
 

@@ -3,6 +3,8 @@ import os
 from dataclasses import replace
 from datetime import UTC, datetime
 
+import pytest
+
 from reflexion_graph.memory import ChromaMemory, ProposedRule
 from reflexion_graph.memory.namespace import Namespace
 from tests.memory.parts import LESSON, WORDS, draft, late, rescue, states, texts, told
@@ -149,3 +151,35 @@ def test_erasure_clears_the_bytes_of_a_private_folder(tmp_path):
     memory.forget(key)
     assert (holds(b"qxj"), holds(b"vyz"), texts(memory.rules())) == (False, False, ["Be kind."])
     assert os.name == "nt" or folder.stat().st_mode & 0o077 == 0
+
+
+def test_what_a_user_forgot_comes_back_from_no_export(quick):
+    own = told(quick, ProposedRule("Call me Zqxjk.", personal=True), user="her")
+    waiting = told(quick, "Zqxjk likes tea.", user="her")
+    quick.export_lessons("before.jsonl")
+    quick.forget(own.id, waiting.id, user="her")
+    quick.import_lessons("before.jsonl")
+    assert "Zqxjk" not in everything(quick)
+
+
+def test_what_a_user_forgets_also_leaves_a_merged_rule(quick):
+    hers, his = told(quick, "Zqxjk likes tea.", user="her"), told(quick, "Offer tea.", user="him")
+    quick.merge([hers.id, his.id], "Offer tea, as Zqxjk likes.")
+    assert quick.forget(hers.id, user="her") == 1
+    assert "Zqxjk" not in everything(quick)
+    assert states(quick) == {"Offer tea.": "pending"}
+
+
+def test_trusted_words_that_were_undone_go_with_their_user(quick):
+    told(quick, "Zqxjk likes tea.", user="her", trusted=True, batch="log")
+    quick.undo("log")
+    assert quick.forget_user("her") == 1
+    assert "Zqxjk" not in everything(quick)
+
+
+def test_an_erasure_that_names_no_id_or_a_list_does_not_pass_for_done(quick):
+    key = quick.add("Call me Zqxjk.", user="her")
+    with pytest.raises(TypeError, match=r"\*ids"):
+        quick.forget([key])
+    with pytest.raises(ValueError, match="forget_user"):
+        quick.forget(user="her")

@@ -11,6 +11,7 @@ import tempfile
 import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date
 from pathlib import Path
 
 import pytest
@@ -18,7 +19,7 @@ from filelock import FileLock
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 
-from reflexion_graph.memory import ChromaMemory, EmbedderError, StoreError, StoreMemory
+from reflexion_graph.memory import ChromaMemory, EmbedderError, StoreError, StoreMemory, in_use
 from reflexion_graph.memory.minilm import MiniLM
 from tests.loopback import LoopbackServer
 from tests.memory.parts import (
@@ -31,6 +32,7 @@ from tests.memory.parts import (
     chroma_server,
     draft,
     free_port,
+    learn,
     python,
     rescue,
     texts,
@@ -359,3 +361,27 @@ def test_a_server_that_is_killed_and_comes_back_has_lost_nothing(tmp_path):
     with chroma_server(tmp_path, port):
         assert texts(memory.brief(TASK).rules) == [RULE]
         assert texts(memory.lessons()) == [LESSON]
+
+
+def test_a_large_namespace_whose_store_is_down_still_gives_the_policy_that_fits(monkeypatch):
+    monkeypatch.setattr(in_use, "SCANNED", 2)
+    store = RemoteStore()
+    store.inner = InMemoryStore(index={"embed": WORDS, "dims": 1_024})
+    store.index_config = store.inner.index_config
+    memory = StoreMemory(store, embeddings=WORDS)
+    memory.add("Never refund over 500.")
+    notes = [learn(memory, f"item{n} costs thing{n}").id for n in range(3)]
+    memory.brief("item1")
+    requests = []
+    store.before = lambda: requests.append(1) or 1 / 0
+    assert texts(memory.brief("item1", keep=notes).rules) == ["Never refund over 500."]
+    assert len(requests) == 1
+    with pytest.raises(StoreError):
+        StoreMemory(store, embeddings=WORDS, policy_tokens=0).brief("Refund 900")
+
+
+def test_a_hidden_rule_does_not_make_the_policy_need_the_embedder():
+    memory = StoreMemory(InMemoryStore(), embeddings=(embeddings := BagOfWords()))
+    memory.add("We are closed.", replaces=memory.add("We open at nine."), expires=date.today())
+    embeddings.broken = True
+    assert texts(memory.brief("When do you open?").rules) == ["We are closed."]

@@ -1,4 +1,5 @@
 from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
@@ -209,3 +210,15 @@ def test_a_frozen_memory_changes_nothing(opened):
         frozen.add(NEW)
     frozen.record(late(NEW))
     assert texts(frozen.rules(None)) == [OLD]
+
+
+def test_odd_arguments_are_taken_as_meant_or_refused_by_name(quick):
+    key = quick.add(OLD, by=17, batch=2031, file=Path("rules.md"))
+    assert (quick.history(key)[0].by, quick.get(key)[0].file) == ("17", "rules.md")
+    assert texts(quick.brief("Hello", tools=None).rules) == texts(quick.undo(2031)) == [OLD]
+    with pytest.raises(ValueError, match="no field 'expire'"):
+        quick.add_all([{"text": NEW, "expire": TODAY}])
+    with pytest.raises(ValueError, match="cannot be stored"):
+        quick.add(NEW, user="\ud800")
+    with pytest.raises(TypeError, match="list of messages"):
+        quick.brief({"messages": [("user", "Hello")]})

@@ -1,0 +1,169 @@
+"""Rules that take each other's place: one of them is shown, or a person is told that both are."""
+
+import io
+from datetime import date, timedelta
+
+import pytest
+
+from reflexion_graph.memory import ProposedRule
+from reflexion_graph.memory.plan import Plan
+from tests.memory.parts import outcome, texts, told
+
+OLD, NEW, THIRD = (f"Returns are accepted within {days} days." for days in (30, 14, 7))
+TODAY, WEEK = date.today(), timedelta(days=7)
+LAYERS = ["acme", "team"]
+
+
+def shown(memory, **keywords):
+    return texts(memory.brief("Hello", **keywords).rules)
+
+
+@pytest.mark.parametrize("days", [{}, {"expires": TODAY}])
+def test_a_rule_that_a_temporary_one_hid_can_take_its_place_back(quick, days):
+    temporary = quick.add(NEW, replaces=quick.add(OLD), expires=TODAY + WEEK)
+    quick.add(OLD, replaces=temporary, **days)
+    assert shown(quick) == [OLD]
+
+
+def test_a_team_can_go_back_to_the_companys_wording(quick):
+    team = quick.with_namespace(LAYERS)
+    team.add(OLD, replaces=team.add(NEW, replaces=quick.add(OLD, namespace="acme")))
+    assert shown(team) == [OLD]
+
+
+def test_an_earlier_layer_hides_nothing_of_a_later_one(quick):
+    company = quick.with_namespace("acme")
+    company.add(NEW, replaces=company.add(OLD), expires=TODAY)
+    quick.add(OLD, namespace="team")
+    assert shown(quick, namespace=LAYERS) == [NEW, OLD]
+
+
+def test_a_teams_approved_replacement_keeps_the_pin_tools_and_pattern_of_the_companys_rule(quick):
+    old = quick.add(OLD, pinned=True, tools=["refund"], forbid="late", namespace="acme")
+    new = told(quick, NEW, replaces=old, user="u1", namespace=LAYERS)
+    assert texts(quick.brief("Hello", LAYERS, "u1").guards) == [OLD]
+    quick.approve(new.id, namespace="team")
+    [guard] = quick.brief("Hello", LAYERS).guards
+    assert (guard.text, guard.pinned, guard.tools, guard.forbid) == (NEW, True, ("refund",), "late")
+
+
+def test_adding_the_words_of_a_waiting_rule_takes_nothing_else_from_it(quick):
+    old = quick.add(OLD)
+    told(quick, ProposedRule(NEW, old, tools=("shell",), forbid="days"), user="u1")
+    [new] = quick.get(quick.add(NEW))
+    assert (new.tools, new.forbid, new.conflicts) == ((), None, (old,))
+
+
+def undo_a_retirement(memory, old):
+    memory.retire(old, batch="tidy")
+    memory.add(NEW)
+    memory.undo("tidy")
+
+
+def reject_a_replacement(memory, old):
+    between = memory.add("We take nothing back.", replaces=old)
+    memory.add(NEW)
+    memory.reject(between)
+
+
+def extend_an_expired_rule(memory, old):
+    memory.edit(old, expires=TODAY - WEEK)
+    memory.add(NEW)
+    memory.edit(old, expires=None)
+
+
+@pytest.mark.parametrize("bring_back", [undo_a_retirement, reject_a_replacement, extend_an_expired_rule])
+def test_a_rule_that_comes_back_is_flagged_if_it_contradicts_another(quick, bring_back):
+    bring_back(quick, quick.add(OLD))
+    assert texts(quick.rules()) == [OLD, NEW]
+    assert texts(quick.rules(flagged=True)) == [OLD]
+
+
+def test_two_workers_that_replace_one_rule_at_once_leave_a_flag(quick, monkeypatch):
+    old, save = quick.add(OLD), Plan.save
+
+    def let_another_go_first(plan, *records):
+        monkeypatch.setattr(Plan, "save", save)
+        quick.add(NEW, replaces=old)
+        save(plan, *records)
+
+    monkeypatch.setattr(Plan, "save", let_another_go_first)
+    quick.add("We take nothing back.", replaces=old)
+    assert texts(quick.rules(flagged=True)) == ["We take nothing back."]
+
+
+def test_rules_for_different_days_do_not_contradict_each_other(quick):
+    quick.add(OLD, expires=TODAY)
+    quick.add(NEW, starts=TODAY + WEEK)
+    assert quick.rules(flagged=True) == []
+
+
+def test_the_same_words_for_other_days_are_another_rule(quick):
+    days = [TODAY + number * WEEK for number in range(3)]
+    quick.add("We are closed.", starts=days[0], expires=days[0])
+    quick.add("We are closed.", starts=days[1], expires=days[1])
+    told(quick, ProposedRule("We are closed.", starts=days[2], expires=days[2]), trusted=True)
+    quick.add("We are closed.", starts=days[1], expires=days[1])
+    assert [rule.starts for rule in quick.rules()] == days
+
+
+def test_a_replacement_of_several_rules_is_tied_to_the_tools_of_all(quick):
+    olds = [quick.add(OLD, tools=["refund"]), quick.add(THIRD, tools=["cancel"])]
+    quick.record(outcome(late=True, rules=[ProposedRule(NEW, old) for old in olds]))
+    assert [rule.tools for rule in quick.rules()] == [("refund", "cancel")]
+
+
+def test_a_merge_that_would_drop_a_pattern_is_refused(quick):
+    ids = [quick.add("No emojis.", forbid="🙂"), quick.add("No smileys.", forbid=":-D")]
+    with pytest.raises(ValueError, match="pattern"):
+        quick.merge(ids, "No emojis or smileys.")
+
+
+def test_a_users_merged_rules_still_serve_them(quick):
+    ids = [quick.add("Be brief.", user="u1"), quick.add("Keep it short.", user="u1")]
+    quick.merge(ids, "Be brief and short.")
+    assert shown(quick, user="u1") == ["Be brief and short."]
+    quick.forget(quick.own_rules(user="u1")[0].id, user="u1")
+    assert quick.rules(None, user="u1") == []
+
+
+def test_a_stranger_who_repeats_a_replaced_rule_revives_it_for_nobody_else(quick):
+    first = told(quick, OLD, user="u1")
+    quick.approve(first.id)
+    quick.add(NEW, replaces=first.id)
+    told(quick, OLD, user="u2")
+    assert shown(quick, user="u1") == [NEW]
+    assert shown(quick, user="u2") == [NEW, OLD]
+
+
+def test_a_mark_gives_no_strangers_wording_of_a_rule_that_was_never_in_use(quick):
+    hers = told(quick, "Zqxjk likes tea.", user="her")
+    told(quick, ProposedRule("Offer tea.", same_as=hers.id), user="him")
+    mark = quick.brief("Hello", user="him").mark
+    quick.reject(hers.id)
+    assert texts(quick.as_shown(mark, user="him")) == ["Offer tea."]
+    assert quick.as_shown({"rules": [hers.id]}, user="him") == []
+
+
+def test_a_lasting_replacement_of_a_temporary_rule_replaces_what_that_hid(quick):
+    temporary = quick.add(NEW, replaces=quick.add(OLD), expires=TODAY)
+    quick.add(THIRD, replaces=temporary, batch="for good")
+    assert texts(quick.rules()) == [THIRD]
+    quick.undo("for good")
+    assert (texts(quick.rules()), shown(quick)) == ([OLD, NEW], [NEW])
+
+
+@pytest.mark.parametrize("name", ["rules.md", "rules.jsonl"])
+def test_a_file_keeps_the_same_words_for_other_days_apart(quick, name):
+    days = [TODAY, TODAY + WEEK]
+    for day in days:
+        quick.add("We are closed.", starts=day, expires=day)
+    other = quick.with_namespace("other")
+    if name.endswith(".md"):
+        quick.export_markdown(name)
+        other.import_markdown(name, sync=True)
+        other.import_markdown(name, sync=True)
+    else:
+        lines = (f'{{"text": "We are closed.", "starts": "{day}", "expires": "{day}"}}\n' for day in days)
+        assert other.import_lessons(io.StringIO("".join(lines))) == 2
+    assert [rule.starts for rule in other.rules()] == days
