@@ -21,6 +21,10 @@ class TrialFailed(Exception):  # noqa: N818
         """The trajectory up to the failure, for the reflector."""
 
 
+class CallStopped(TrialFailed):
+    """A rule stopped a tool call. Our own agents are told why and go on. Any other loses its trial."""
+
+
 class InvalidResponse(StructuredOutputError):  # noqa: N818
     """A reply missed the response format, which the agent would otherwise ask for again by itself."""
 

@@ -21,7 +21,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.runtime import Runtime, get_runtime
 from langgraph.types import Command
 
-from reflexion_graph.actors.failure import OVERFLOWED, TrialFailed
+from reflexion_graph.actors.failure import OVERFLOWED, CallStopped, TrialFailed
 from reflexion_graph.actors.react_parser import FINISH, ReactStep, parse_step, tool_arguments
 from reflexion_graph.actors.react_writer import Signature, as_text, observed
 from reflexion_graph.actors.watcher import stuck_feedback
@@ -133,7 +133,11 @@ class _Actor:
         request = AIMessage(step.thought, tool_calls=[call])
         # ToolNode checks the arguments, and hands a tool the state and the context that it asks for.
         state = {"messages": [*messages, request]}
-        result = await calls.invoke(self._tools, state, config, runtime=_runtime())
+        try:
+            result = await calls.invoke(self._tools, state, config, runtime=_runtime())
+        except CallStopped as stopped:
+            why = ToolMessage(stopped.feedback, tool_call_id=call["id"], name=step.action, status="error")
+            return [request, why]
         if isinstance(result, list) and isinstance(result[0], Command):
             raise TypeError(f"The tool {step.action} returned a Command, which text_react has no state for.")
         return [request, *result["messages"]]

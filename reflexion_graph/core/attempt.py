@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import Any, NotRequired
 
 from langchain_core.messages import BaseMessage
 from typing_extensions import TypedDict
@@ -11,6 +11,26 @@ from reflexion_graph.core.usage import Usage
 
 WRITTEN_TESTS = "written_tests"
 """The evidence of a verdict that rests only on tests that a model wrote. Such a pass promotes no lesson."""
+RULES = "rules"
+"""The evidence of a verdict that only the rules gave. It is not about the task, so it teaches nothing."""
+
+
+class Check(TypedDict):
+    """What the rules said of one reply or one tool call."""
+
+    checked: list[str]
+    """The ids of the rules."""
+    broken: dict[str, str]
+    """For each rule that is broken, where."""
+    error: str | None
+    """Why the checker gave no verdict."""
+
+
+class Checks(TypedDict):
+    reply: Check
+    calls: list[Check]
+    is_withheld: bool
+    """Whether the reply matches a pattern, and so must not reach the user."""
 
 
 class Trial(TypedDict):
@@ -19,13 +39,15 @@ class Trial(TypedDict):
     number: int
     answer: str
     passed: bool | None
-    """`None` in a run with no evaluator."""
+    """`None` if nothing judged it, or the checker of rules failed."""
     score: float
     feedback: str
     evidence: str | None
     details: dict[str, Any]
     lesson: str | None
     usage: Usage
+    checks: NotRequired[Checks]
+    """Only in a run with rules to check."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import json
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
-from reflexion_graph.core.attempt import Trial
+from reflexion_graph.core.attempt import RULES, Trial
 from reflexion_graph.core.settings import Pick, Retry, Settings
 from reflexion_graph.core.state import StopReason, ToolUse
 from reflexion_graph.core.usage import has_reached, total
@@ -20,7 +20,13 @@ _COMPARED_LESSONS = 5
 def best_trial(trials: Sequence[Trial], pick: Pick) -> Trial:
     if pick == "last":
         return trials[-1]
-    return max(trials, key=lambda t: (t["passed"], bool(t["answer"].strip()), t["score"], t["number"]))
+    return max(trials, key=_rank)
+
+
+def _rank(trial: Trial) -> tuple[bool, bool, bool, float, int]:
+    has_not_failed = trial["passed"] is not False
+    may_be_shown = "checks" not in trial or not trial["checks"]["is_withheld"]
+    return has_not_failed, bool(trial["answer"].strip()), may_be_shown, trial["score"], trial["number"]
 
 
 def fingerprint(answer: str, actions: Sequence[str], feedback: str, *, is_code: bool) -> str:
@@ -57,7 +63,9 @@ def over_budget(trials: Sequence[Trial], seconds: float, settings: Settings) -> 
 
 def worth_reflecting(trials: Sequence[Trial], seconds: float, settings: Settings, *, lasts: bool) -> bool:
     """Whether to pay for a lesson: only if the next trial or, where lessons last, a later run can read it."""
-    if trials[-1]["passed"] is not False or not settings["reflect"] or over_budget(trials, seconds, settings):
+    if trials[-1]["passed"] is not False or trials[-1]["evidence"] == RULES:
+        return False
+    if not settings["reflect"] or over_budget(trials, seconds, settings):
         return False
     return lasts or (len(trials) < settings["max_trials"] and settings["window"] > 0)
 

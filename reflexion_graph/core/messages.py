@@ -1,9 +1,10 @@
-"""Adding text to a message. Content in blocks stays in blocks, which may carry a provider's cache marks."""
+"""Finding a tool's message, and adding text to one. Blocks stay blocks, since they may carry cache marks."""
 
 from itertools import takewhile
 from typing import TypeVar
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, ToolMessage
+from langgraph.types import Command
 
 Message = TypeVar("Message", bound=BaseMessage)
 
@@ -25,3 +26,10 @@ def preceded_by(text: str, message: Message) -> Message:
 
 def _is_tool_result(block: object) -> bool:
     return isinstance(block, dict) and block.get("type") == "tool_result"
+
+
+def message_in(result: object) -> ToolMessage | None:
+    """The message among what a tool returned."""
+    update = result.update if isinstance(result, Command) else {"messages": [result]}
+    messages = update.get("messages", []) if isinstance(update, dict) else []
+    return next((message for message in messages if isinstance(message, ToolMessage)), None)

@@ -49,7 +49,6 @@ def _job(run: Mapping[str, Any]) -> dict[str, Any]:
             "policy": "",
             "policy_rules": [],
             "note_rules": ids,
-            "own_rules": [],
             "guards": [],
             "mark": mark,
         },

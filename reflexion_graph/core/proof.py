@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from reflexion_graph.core.attempt import WRITTEN_TESTS, Trial
+from reflexion_graph.core.attempt import RULES, WRITTEN_TESTS, Trial
 from reflexion_graph.core.state import StoredLesson
 
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
@@ -16,7 +16,7 @@ _SHORTEST_WORD = 4
 
 
 def is_proof(trial: Trial) -> bool:
-    return bool(trial["passed"]) and trial["evidence"] != WRITTEN_TESTS
+    return bool(trial["passed"]) and trial["evidence"] not in (WRITTEN_TESTS, RULES)
 
 
 def failed_guesses(lessons: Sequence[StoredLesson], trials: Sequence[Trial]) -> list[str]:

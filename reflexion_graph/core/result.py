@@ -20,6 +20,7 @@ def no_result() -> dict[str, Any]:
         "usage": total([]),
         "structured_response": None,
         "error": None,
+        "broken": [],
     }
 
 
@@ -41,6 +42,7 @@ def result_of(run: RunState, unrecorded: Iterable[Usage] = ()) -> dict[str, Any]
         result["structured_response"] = best["structured"] and best["structured"]["value"]
     if best := run["best_work"]:
         result["success"] = trials[best["number"] - 1]["passed"]
+        result["broken"] = list(best["checks"]["reply"]["broken"]) if "checks" in best else []
     return result
 
 

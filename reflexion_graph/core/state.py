@@ -1,13 +1,13 @@
 """The input, the output, and what a run keeps between steps. All of it is plain JSON but `messages`."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NotRequired
 
 from langchain_core.messages import AnyMessage
 from langgraph.channels import EphemeralValue
 from langgraph.graph import add_messages
 from typing_extensions import TypedDict
 
-from reflexion_graph.core.attempt import Trial
+from reflexion_graph.core.attempt import Checks, Trial
 from reflexion_graph.core.settings import Settings
 from reflexion_graph.core.usage import Usage
 
@@ -15,7 +15,7 @@ CHECKPOINT_FORMAT = 3
 """`core.migration` reads the earlier ones."""
 
 StopReason = Literal[
-    "solved", "max_trials", "stalled", "budget", "side_effects", "evaluator_error", "unjudged"
+    "solved", "max_trials", "stalled", "budget", "side_effects", "evaluator_error", "unchecked", "unjudged"
 ]
 ToolUse = Literal["none", "read", "write", "hidden"]
 """What a trial's tools may have done. `hidden` is a write that is not among the steps that could be kept."""
@@ -54,15 +54,18 @@ class Output(TypedDict):
     messages: Annotated[list[AnyMessage], add_messages]
     structured_response: Any
     error: str | None
+    broken: list[str]
 
 
 class Guard(TypedDict):
-    """A rule in force that is tied to tools or has a pattern, whether or not the actor is shown it."""
+    """A rule that the run checks, whether or not the actor is shown it."""
 
     id: str
     text: str
     tools: list[str]
     forbid: str | None
+    is_policy: bool
+    """False for a user's own rule, and for one that nobody has reviewed."""
 
 
 class StoredBrief(TypedDict):
@@ -71,8 +74,6 @@ class StoredBrief(TypedDict):
     policy: str
     policy_rules: list[str]
     note_rules: list[str]
-    own_rules: list[str]
-    """The notes that are this user's or this thread's own."""
     guards: list[Guard]
     mark: dict[str, Any]
     """Its `rules` are all that the actor is shown, the notes of earlier turns included."""
@@ -132,6 +133,7 @@ class AttemptRecord(TypedDict):
     instructions: str
     """The actor's system prompt, for the reflector."""
     tool_use: ToolUse
+    checks: NotRequired[Checks]
 
 
 class StoredLesson(TypedDict):
@@ -187,6 +189,10 @@ def rules_shown(run: RunState) -> list[Recalled]:
     brief = run["run_job"]["brief"]
     shown = set(brief["mark"]["rules"]) if brief else set()
     return [recalled for recalled in run["recalled"] if recalled["id"] in shown]
+
+
+def guards(job: Job) -> list[Guard]:
+    return job["brief"]["guards"] if job["brief"] else []
 
 
 def with_seconds(counters: Counters, seconds: float) -> Counters:

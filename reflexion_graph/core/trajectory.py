@@ -67,7 +67,7 @@ def tool_steps(trajectory: Sequence[BaseMessage]) -> list[tuple[str, str]]:
     steps: list[tuple[str, list[str]]] = []
     for message in trajectory:
         if isinstance(message, AIMessage) and message.tool_calls:
-            steps.append((", ".join(map(_described, message.tool_calls)), []))
+            steps.append((", ".join(map(described_call, message.tool_calls)), []))
         elif isinstance(message, ToolMessage) and steps:
             steps[-1][1].append(message.text)
     return [(action, "\n".join(results)) for action, results in steps if results]
@@ -75,7 +75,9 @@ def tool_steps(trajectory: Sequence[BaseMessage]) -> list[tuple[str, str]]:
 
 def actions(steps: Sequence[BaseMessage]) -> list[str]:
     """What an agent did, without its wording: its tool calls or, where it acts in text, what they brought."""
-    calls = [_described(call) for step in steps if isinstance(step, AIMessage) for call in step.tool_calls]
+    calls = [
+        described_call(call) for step in steps if isinstance(step, AIMessage) for call in step.tool_calls
+    ]
     return calls or [str(step.text) for step in steps if isinstance(step, HumanMessage)]
 
 
@@ -165,7 +167,7 @@ def _entries(message: BaseMessage) -> list[str]:
     if text or (message.type != "ai" and not data):
         entries.append(f"{_SPEAKERS.get(message.type, 'Message')}: {text}")
     if isinstance(message, AIMessage):
-        entries += [f"Action: {_described(call)}" for call in message.tool_calls]
+        entries += [f"Action: {described_call(call)}" for call in message.tool_calls]
         entries += [f"Action: {_why_not_run(call)}" for call in message.invalid_tool_calls]
     return [_CONTINUED.join(entry.splitlines()) for entry in entries]
 
@@ -182,5 +184,5 @@ def _data(message: BaseMessage) -> str:
     return _BINARY.sub("[encoded data]", text)
 
 
-def _described(call: ToolCall) -> str:
+def described_call(call: ToolCall) -> str:
     return f"{call['name']}({json.dumps(call['args'], ensure_ascii=False, sort_keys=True, default=str)})"

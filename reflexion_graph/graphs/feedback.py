@@ -29,7 +29,7 @@ class State(MessagesState):
 
 
 def create_feedback_graph(
-    model: str, memory: Playbook, instructions: str, context_schema: type[Any]
+    model: str, memory: Playbook, instructions: str, context_schema: type[Any], *, enforce: bool = False
 ) -> CompiledStateGraph[Any, Any, Any, Any]:
     """The nodes are sync, so the server runs them in threads, where blocking calls are allowed."""
     actor, learner = Model(model), Learner(model, memory=memory)
@@ -37,7 +37,7 @@ def create_feedback_graph(
     def answer(state: State) -> dict[str, Any]:
         chat: Any = run_blocking(actor.open(BLOCKING))
         agent = create_agent(
-            chat, system_prompt=instructions, middleware=[ReflexionMiddleware(memory=memory)]
+            chat, system_prompt=instructions, middleware=[ReflexionMiddleware(memory=memory, enforce=enforce)]
         )
         result = agent.invoke({"messages": list(state["messages"])})
         shown = [rule["text"] for rule in result["reflexion"]["recalled"]]

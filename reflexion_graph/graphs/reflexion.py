@@ -71,6 +71,8 @@ def create_reflexion(
     user: str | int | None = None,
     teach: bool = False,
     corrections: bool = False,
+    enforce: bool = False,
+    checker: ModelLike | None = None,
 ) -> CompiledStateGraph[Any, Any, Any, Any]:
     """Build a graph that tries a task, judges the try, learns from a failure, and tries again.
 
@@ -111,6 +113,8 @@ def create_reflexion(
         user: Whose runs these are, in an app with one user. A run can name its own.
         teach: Give the actor tools to remember and forget what the user tells it.
         corrections: After each reply, ask the reflector whether the user corrected the one before.
+        enforce: Have a model check replies and tool calls against the rules. Patterns act without it.
+        checker: The model that does so. By default, the reflector.
     """
     if isinstance(model, PregelProtocol):
         raise TypeError(
@@ -127,6 +131,8 @@ def create_reflexion(
         budget=budget,
         teach=teach,
         corrections=corrections,
+        enforce=enforce,
+        checker=checker,
         settings=settings_among(locals()),
     )
     main_model = Model(model)

@@ -33,6 +33,9 @@ class ModelForm(BaseModel):
         description=f"provider:name. {LOCAL_MODEL} needs no key.",
     )
     namespace: str = Field(default="default", description="Whose lessons to recall and keep.")
+    enforce: bool = Field(
+        default=False, description="Have the model check replies and tool calls against the rules."
+    )
 
 
 class FeedbackForm(ModelForm):
@@ -96,7 +99,7 @@ def feedback(config: RunnableConfig) -> Graph:
 @lru_cache(maxsize=32)
 def _feedback(form: FeedbackForm) -> Graph:
     memory = ChromaMemory(_LESSONS, namespace=form.namespace)
-    return create_feedback_graph(form.model, memory, form.instructions, FeedbackForm)
+    return create_feedback_graph(form.model, memory, form.instructions, FeedbackForm, enforce=form.enforce)
 
 
 @lru_cache(maxsize=32)
@@ -125,6 +128,7 @@ def _graph(form: Form, evaluator: Evaluator, **acting: Any) -> Graph:
         max_trials=form.max_trials,
         token_budget=form.token_budget,
         time_budget=form.time_budget,
+        enforce=form.enforce,
         context_schema=type(form),
         **acting,
     )

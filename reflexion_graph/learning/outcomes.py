@@ -1,17 +1,15 @@
 """From the reflector's reply to the memory. Each rule in it is kept, held for a person, or skipped."""
 
-import json
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
 from reflexion_graph.learning.privacy import contact_details, holds_answer, holds_secret, masked
 from reflexion_graph.learning.reply import CUT_OFF, read_reply
 from reflexion_graph.memory import Changes, Outcome, Playbook, ProposedRule
-from reflexion_graph.memory.patterns import checked_pattern, first_match
+from reflexion_graph.memory.patterns import checked_pattern, first_match, texts_in
 from reflexion_graph.runtime.calls import Calls
 
 logger = logging.getLogger("reflexion_graph")
@@ -130,8 +128,5 @@ def _checked_texts(tools: Sequence[str], failure: Sequence[BaseMessage]) -> Iter
             yield message.text
         for call in message.tool_calls:
             if call["name"] in tools:
-                yield from map(_as_text, call["args"].values())
-
-
-def _as_text(argument: Any) -> str:
-    return argument if isinstance(argument, str) else json.dumps(argument, ensure_ascii=False, default=str)
+                for argument in call["args"].values():
+                    yield from texts_in(argument)

@@ -1,5 +1,8 @@
 """The patterns that rules forbid."""
 
+import json
+from collections.abc import Iterator
+
 import regex
 
 _MAX_LENGTH = 1_000
@@ -30,3 +33,13 @@ def first_match(pattern: str, text: str) -> str | None:
     """The first part of `text` that matches. Raises `TimeoutError` if the search takes over a second."""
     found = regex.search(pattern, text, timeout=_SECONDS)
     return found[0] if found else None
+
+
+def texts_in(value: object) -> Iterator[str]:
+    """What a pattern is tried on in an argument: its JSON, each string, and a list as a command line."""
+    yield value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        yield " ".join(value)
+    if isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(item)

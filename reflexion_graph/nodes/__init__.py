@@ -4,17 +4,21 @@ import logging
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import partial
 
 from langgraph.config import get_stream_writer
 
 from reflexion_graph.actors.structured import Responses
 from reflexion_graph.core.settings import Settings
-from reflexion_graph.core.state import Job, RunState
+from reflexion_graph.core.state import Job, RunState, guards
 from reflexion_graph.core.usage import Usage
+from reflexion_graph.enforcement.checker import Checker
+from reflexion_graph.enforcement.checks import Enforcer
 from reflexion_graph.evaluators.answer_format import code_reader
 from reflexion_graph.evaluators.protocol import Evaluator
 from reflexion_graph.events import Event
 from reflexion_graph.memory import Playbook
+from reflexion_graph.models import Model, ModelLike
 from reflexion_graph.prompts import Prompts
 from reflexion_graph.runtime.prices import Prices, checked
 from reflexion_graph.runtime.roles import Role, RoleMeter, in_role
@@ -41,6 +45,8 @@ class Components:
     budget: Budget | None
     teach: bool
     corrections: bool
+    enforce: bool
+    checker: ModelLike | None
     responses: Responses = field(default_factory=Responses)
 
     def __post_init__(self) -> None:
@@ -60,12 +66,22 @@ class Components:
         self.wrong_answers = (self.fail_on,) if isinstance(self.fail_on, type) else tuple(self.fail_on)
         if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in self.wrong_answers):
             raise TypeError(f"`fail_on` must hold exception classes, not {self.fail_on!r}.")
+        if self.checker is not None and not self.enforce:
+            raise ValueError("A `checker` is asked only with enforce=True.")
+        self._checker = None if self.checker is None else Model(self.checker)
         self.prices = checked(self.prices)
         self.code_reader = code_reader(self.answer_format, self.evaluator)
 
     def judges(self, job: Job) -> bool:
         """Whether this run's replies get a verdict. If so, they are held back until they have one."""
-        return self.evaluator is not None
+        return self.evaluator is not None or any(not rule["tools"] for rule in guards(job))
+
+    def enforcer(self, run: RunState, reflector: Model | None) -> Enforcer:
+        brief = run["run_job"]["brief"]
+        checker = Checker(
+            self._checker or reflector, self.prompts.checker, partial(self.metered, "checker", run)
+        )
+        return Enforcer(guards(run["run_job"]), checker, brief["policy"] if brief else "")
 
     def metered(
         self, role: Role, run: RunState, unrecorded: Iterable[Usage] = ()

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from langchain_core.messages import messages_from_dict
+from langgraph.config import get_config
 
 from reflexion_graph.actors.briefing import Briefing
 from reflexion_graph.actors.chat import Actor
@@ -11,10 +12,12 @@ from reflexion_graph.actors.recording import ActorOutput, attempt_record, failur
 from reflexion_graph.actors.running import run_actor
 from reflexion_graph.actors.tool_agent import ToolAgent
 from reflexion_graph.core.job import conversation
-from reflexion_graph.core.state import AttemptRecord, RunState, State, Update, with_seconds
+from reflexion_graph.core.state import AttemptRecord, RunState, State, Update, guards
 from reflexion_graph.core.usage import Usage
+from reflexion_graph.enforcement.gate import Gate
 from reflexion_graph.models import Model
 from reflexion_graph.nodes import Components, announce
+from reflexion_graph.nodes.check import checked
 from reflexion_graph.nodes.tool_calls import Acting, acting
 from reflexion_graph.runtime.calls import Calls, Step
 
@@ -40,14 +43,17 @@ async def act(
     fields = job["actor_fields"]
     if last and state["kept_steps"]:  # The calls stand, and so does what they wrote to the actor's state.
         fields = fields | last["actor_fields"]
+    gate = Gate(parts.enforcer(state, reflector), messages)
     with parts.metered("actor", state) as meter, acting(Acting(state, asked, parts, reflector)):
+        if guards(job) and not isinstance(chosen, ToolAgent):  # That one guards each call itself.
+            gate.watch(get_config())
         output = await run_actor(actor, briefing, fields, meter, calls)
 
     # Our own actors hide only tools that work on a fresh copy.
     output = replace(output, instructions=meter.system_prompt, tools_run={} if is_ours else meter.tools_run)
     attempt = record(output, meter.usage, state, parts)
     attempt["actor_fields"] = {key: value for key, value in output.state.items() if key in actor_outputs}
-    return {"latest_work": attempt, "run_tally": with_seconds(state["run_tally"], meter.seconds)}
+    return await checked(attempt, meter.seconds, asked, state, parts, reflector, calls, gate.checks)
 
 
 def record(output: ActorOutput, usage: Usage, run: RunState, parts: Components) -> AttemptRecord:

@@ -8,8 +8,9 @@ from langchain_core.messages import BaseMessage
 
 from reflexion_graph.core.job import conversation
 from reflexion_graph.core.marks import marked
-from reflexion_graph.core.state import Guard, Job, Recalled, RunState, StoredBrief, StoredLesson, with_seconds
+from reflexion_graph.core.state import Job, Recalled, RunState, StoredBrief, StoredLesson, with_seconds
 from reflexion_graph.core.task_id import private_task_id
+from reflexion_graph.enforcement.checks import rules_to_check
 from reflexion_graph.memory import Brief, Lesson, StoreError
 from reflexion_graph.models import redact
 from reflexion_graph.nodes import Components, announce, logger
@@ -63,7 +64,7 @@ async def read_rules(
         announce({"type": "recall", "lessons": recalled})
     return {
         **run,
-        "run_job": {**job, "tools": tools, "brief": _stored(brief)},
+        "run_job": {**job, "tools": tools, "brief": _stored(brief, parts)},
         "run_tally": with_seconds(run["run_tally"], time.monotonic() - started),
         "recalled": recalled,
     }
@@ -94,15 +95,11 @@ def _to_prove(lessons: Sequence[Lesson]) -> list[StoredLesson]:
     return [StoredLesson(id=each.id, trial=0, rules=[rule.text for rule in each.rules]) for each in lessons]
 
 
-def _stored(brief: Brief) -> StoredBrief:
+def _stored(brief: Brief, parts: Components) -> StoredBrief:
     return {
         "policy": brief.policy,
         "policy_rules": [rule.id for rule in brief.policy_rules],
         "note_rules": [rule.id for rule in brief.note_rules],
-        "own_rules": [rule.id for rule in brief.own_rules],
-        "guards": [
-            Guard(id=rule.id, text=rule.text, tools=list(rule.tools), forbid=rule.forbid)
-            for rule in brief.guards
-        ],
+        "guards": rules_to_check(brief, enforce=parts.enforce),
         "mark": brief.mark,
     }

@@ -1,11 +1,13 @@
 """Close the trial: tell the memory its outcome, and decide whether and how to go on."""
 
 import time
+from dataclasses import replace
 from datetime import datetime
 
 from langchain_core.messages import messages_from_dict
 
 from reflexion_graph.core import decisions, proof
+from reflexion_graph.core.attempt import RULES
 from reflexion_graph.core.settings import Retry
 from reflexion_graph.core.state import (
     AttemptRecord,
@@ -20,6 +22,7 @@ from reflexion_graph.core.state import (
 )
 from reflexion_graph.core.task_id import private_task_id
 from reflexion_graph.core.trajectory import actions
+from reflexion_graph.enforcement.record import clashing, totals
 from reflexion_graph.learning.outcomes import record_lesson
 from reflexion_graph.memory import Lesson, Outcome
 from reflexion_graph.models import redact
@@ -32,7 +35,10 @@ async def remember(run: RunState, parts: Components, calls: Calls) -> Update:
     assert attempt is not None
     kept = steps_to_keep(run, parts)
     if run["error"] or trial["passed"] is None:
-        return {"stop_reason": "evaluator_error" if run["error"] else "unjudged", "kept_steps": kept}
+        if parts.memory.learns and any(totals(run["trials"])):
+            outcome = _outcome(run, run["run_tally"], final=True)
+            await _store(replace(outcome, passed=None), run, attempt, parts, calls)
+        return {"stop_reason": _why_no_verdict(run), "kept_steps": kept}
 
     started = time.monotonic()
     counters = _counted(run, attempt, parts)
@@ -64,6 +70,12 @@ def _next_retry(run: RunState, parts: Components) -> Retry | None:
     assert run["latest_work"] is not None
     asked, tool_use = run["run_job"]["settings"]["retry"], run["latest_work"]["tool_use"]
     return decisions.next_retry(asked, tool_use, can_reset=parts.reset is not None)
+
+
+def _why_no_verdict(run: RunState) -> StopReason:
+    if not run["error"]:
+        return "unjudged"
+    return "unchecked" if run["trials"][-1]["passed"] is None else "evaluator_error"
 
 
 def _stop_reason(run: RunState, counters: Counters, parts: Components) -> StopReason | None:
@@ -101,17 +113,21 @@ def _outcome(run: RunState, counters: Counters, *, final: bool) -> Outcome:
     proved = counters["lessons"] if proof.is_proof(trial) else []
     # A tool may know the user from elsewhere, such as the web request.
     is_private = job["is_anonymous"] and counters["has_called_tools"]
+    checked, broken = totals(run["trials"])
     return Outcome(
         task=job["task"],
         task_id=private_task_id(job["run_id"]) if is_private else job["task_id"],
         run_id=job["run_id"],
         trial=trial["number"],
-        passed=trial["passed"],
+        passed=None if trial["evidence"] == RULES else trial["passed"],
         lesson=trial["lesson"],
         feedback=trial["feedback"],
         reply=trial["answer"],
         model=counters["reflector"],
         shown=[rule["id"] for rule in rules_shown(run)],
+        checked=checked,
+        broken=broken,
+        clashing=clashing(run["trials"]) if final else (),
         proves=[lesson["id"] for lesson in proved],
         unproved=proof.failed_guesses(proved, run["trials"]),
         final=final,
@@ -126,7 +142,7 @@ async def _store(
     outcome: Outcome, run: RunState, attempt: AttemptRecord, parts: Components, calls: Calls
 ) -> Lesson | None:
     """The lesson as it was stored, if the trial has one."""
-    if not (outcome.lesson or outcome.proves or (outcome.final and outcome.shown)):
+    if not (outcome.lesson or outcome.proves or (outcome.final and (outcome.shown or outcome.checked))):
         return None
     job = run["run_job"]
     try:

@@ -1,26 +1,24 @@
 """What stands between the actor and its tools, in the middleware and in the agent that `tools=` builds."""
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
-from langchain_core.messages import BaseMessage, ToolMessage
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
+from langchain_core.messages import BaseMessage, SystemMessage, ToolMessage
 from langchain_core.tools import BaseTool
-from langgraph.types import Command
 
-from reflexion_graph.core.state import RunState
+from reflexion_graph.actors.tool_agent import Handler
+from reflexion_graph.core.state import RunState, guards
 from reflexion_graph.core.tool_use import earlier_result
+from reflexion_graph.enforcement.gate import ToolHandler, ToolResult, call_if_allowed, check_turn
 from reflexion_graph.learning.teaching import TEACHING_TOOLS, Chat, teaching_tools
 from reflexion_graph.models import Model
 from reflexion_graph.nodes import Components
 from reflexion_graph.prompts.loop import ALREADY_RUN, CALL_AGAIN
 from reflexion_graph.runtime.calls import AWAITED, BLOCKING, Calls, as_coroutine, run_blocking
-
-ToolResult = ToolMessage | Command[Any]
-ToolHandler = Callable[[ToolCallRequest], Awaitable[ToolResult]]
 
 
 @dataclass(frozen=True)
@@ -74,7 +72,10 @@ async def call_tool(request: ToolCallRequest, handler: ToolHandler, calls: Calls
         return _answer(request, ALREADY_RUN + earlier.text.removeprefix(ALREADY_RUN))
     if trial.parts.teach and trial.reflector is None and call["name"] in TEACHING_TOOLS:
         return _answer(request, CALL_AGAIN, status="error")
-    return await handler(request)
+    if trial.parts.evaluator is None and not guards(trial.run["run_job"]):
+        return await handler(request)
+    enforcer = trial.parts.enforcer(trial.run, trial.reflector)
+    return await call_if_allowed(request, handler, enforcer, SystemMessage(trial.instructions), calls)
 
 
 def _answer(request: ToolCallRequest, text: str, status: str = "success") -> ToolMessage:
@@ -83,7 +84,15 @@ def _answer(request: ToolCallRequest, text: str, status: str = "success") -> Too
 
 
 class ToolCalls(AgentMiddleware[Any, Any]):
-    """`call_tool`, for the agent that the graph builds."""
+    """`check_turn` and `call_tool`, for the agent that the graph builds."""
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        return run_blocking(_checked(request, handler(request), BLOCKING))
+
+    async def awrap_model_call(self, request: ModelRequest[Any], handler: Handler) -> ModelResponse[Any]:
+        return await _checked(request, await handler(request), AWAITED)
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]
@@ -92,3 +101,13 @@ class ToolCalls(AgentMiddleware[Any, Any]):
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: ToolHandler) -> ToolResult:
         return await call_tool(request, handler, AWAITED)
+
+
+async def _checked(
+    request: ModelRequest[Any], response: ModelResponse[Any], calls: Calls
+) -> ModelResponse[Any]:
+    trial = _ACTING.get()
+    await check_turn(
+        response.result, request.messages, trial.parts.enforcer(trial.run, trial.reflector), calls
+    )
+    return response

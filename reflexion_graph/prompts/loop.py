@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields
 
+from reflexion_graph.prompts.checker import CHECKER
 from reflexion_graph.prompts.reflector import REFLECTOR, REFLECTOR_FIELDS
 from reflexion_graph.prompts.rules import NOTES
 from reflexion_graph.prompts.template import check_template
@@ -50,6 +51,7 @@ _FIELDS = {
     "last_attempt": ("answer", "feedback"),
     "revision": ("feedback",),
     "reflector": REFLECTOR_FIELDS,
+    "checker": ("conversation", "work"),
 }
 
 
@@ -72,6 +74,8 @@ class Prompts:
     reflector: str = REFLECTOR
     """Asks for a lesson. May use `{task}`, `{attempt}`, `{feedback}`, `{lessons}`, the actor's
     `{instructions}` and the labelled `{rules}` that it saw."""
+    checker: str = CHECKER
+    """Asks which rules are broken. May use `{conversation}`, and `{work}` with its labelled rules."""
 
     def __post_init__(self) -> None:
         for prompt in fields(self):

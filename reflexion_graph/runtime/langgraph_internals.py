@@ -1,10 +1,10 @@
 """All that relies on parts of LangGraph that are not public. Each has a test of its own."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, ToolCall
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import get_callback_manager_for_config
 from langgraph.graph.state import CompiledStateGraph
@@ -13,6 +13,7 @@ from langgraph.pregel import Pregel
 
 __all__ = [
     "RemainingStepsManager",
+    "as_edited",
     "callers_config",
     "hide_from_message_stream",
     "ignore_recursion_limit",
@@ -45,6 +46,12 @@ def callers_config(config: RunnableConfig) -> dict[str, Any]:
     """`configurable` and `metadata`, without the keys that LangGraph and LangChain add for their own use."""
     both = {**config.get("metadata", {}), **config.get("configurable", {})}
     return {key: value for key, value in both.items() if not str(key).startswith(_OWN_KEYS)}
+
+
+def as_edited(call: ToolCall, state: Mapping[str, Any]) -> ToolCall:
+    """`call` with a person's edit, which `HumanInTheLoopMiddleware` keeps in the state until it runs."""
+    edit = (state.get("hitl_edited_tool_calls") or {}).get(call["id"])
+    return {**call, "name": edit["name"], "args": edit["args"]} if edit else call
 
 
 def show_as_subgraph(graph: Graph, node: str, subgraph: Pregel[Any, Any, Any, Any]) -> None:

@@ -47,6 +47,7 @@ def test_a_failure_is_followed_by_a_lesson_and_another_try(build):
         "usage": usage(actor=2, reflector=1),
         "structured_response": None,
         "error": None,
+        "broken": [],
         "trials": [
             {"number": 1, "answer": "Lyon", "passed": False, "score": 0.0, "feedback": "Not the capital."}
             | {"lesson": "I named the wrong city.", "usage": usage(actor=1, reflector=1), **unjudged},

@@ -17,6 +17,7 @@ from langgraph.runtime import Runtime
 from reflexion_graph.actors.tool_agent import Handler
 from reflexion_graph.core.settings import Pick, Retry, settings_among
 from reflexion_graph.core.state import Update
+from reflexion_graph.enforcement.gate import ToolHandler, ToolResult
 from reflexion_graph.evaluators.protocol import Evaluator
 from reflexion_graph.graphs.long_runs import is_long
 from reflexion_graph.graphs.middleware import hooks, inline
@@ -27,7 +28,7 @@ from reflexion_graph.graphs.middleware.steps import tool_step
 from reflexion_graph.memory import ChromaMemory, Playbook
 from reflexion_graph.models import ModelLike
 from reflexion_graph.nodes import Components, FailOn, Reset
-from reflexion_graph.nodes.tool_calls import ToolHandler, ToolResult, added_tools
+from reflexion_graph.nodes.tool_calls import added_tools
 from reflexion_graph.prompts import Prompts
 from reflexion_graph.runtime.calls import AWAITED, BLOCKING, as_coroutine, run_blocking
 from reflexion_graph.runtime.prices import Prices
@@ -69,6 +70,8 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any]):
         user: str | int | None = None,
         teach: bool = False,
         corrections: bool = False,
+        enforce: bool = False,
+        checker: ModelLike | None = None,
     ) -> None:
         parts = Components(
             evaluator=evaluator,
@@ -81,6 +84,8 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any]):
             budget=budget,
             teach=teach,
             corrections=corrections,
+            enforce=enforce,
+            checker=checker,
             settings=settings_among(locals()),
         )
         self._loop = Loop(parts, AgentModels(reflector, escalate_to))

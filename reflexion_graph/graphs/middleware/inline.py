@@ -44,7 +44,7 @@ async def call_model(
             return ExtendedModelResponse(response, Command(update=update))
         trial.messages += response.result
         await loop.close(trial, {"structured_response": response.structured_response}, calls)
-        # Only a rule's pattern asks for another trial here. The rejected reply never enters the state.
+        # Only a broken rule asks for another trial here. The rejected reply never enters the state.
         trial = OpenTrial.begin(trial.run, state)
 
     update["reflexion"], messages = loop.finish(trial.run)

@@ -15,7 +15,7 @@ from reflexion_graph.core.job import read_job
 from reflexion_graph.core.migration import upgraded
 from reflexion_graph.core.result import attach_result
 from reflexion_graph.core.settings import settings_for_run
-from reflexion_graph.core.state import RunState, State, Update, merge_trials, with_seconds
+from reflexion_graph.core.state import RunState, State, Update, merge_trials
 from reflexion_graph.core.tool_use import described
 from reflexion_graph.core.usage import total
 from reflexion_graph.graphs.caller import caller, traits
@@ -25,6 +25,7 @@ from reflexion_graph.graphs.middleware.state import ReflexionState, StepRecord, 
 from reflexion_graph.graphs.middleware.trial import OpenTrial
 from reflexion_graph.nodes import Components
 from reflexion_graph.nodes.act import record
+from reflexion_graph.nodes.check import checked
 from reflexion_graph.nodes.corrections import corrections
 from reflexion_graph.nodes.evaluate import evaluate
 from reflexion_graph.nodes.finish import conclude
@@ -65,7 +66,7 @@ class Loop:
     async def close(self, trial: OpenTrial, agent_state: Mapping[str, Any], calls: Calls) -> None:
         """Record what the agent did, and go on from `act` as far as `follow_edges` does."""
         with trial.keeping_result():
-            _apply(await as_task("act", partial(self._attempt, trial, agent_state), calls), trial)
+            _apply(await as_task("act", partial(self._attempt, trial, agent_state, calls), calls), trial)
         await self.follow_edges(self._after("act", trial.run), trial, calls)
 
     async def follow_edges(self, node: str, trial: OpenTrial, calls: Calls) -> None:
@@ -115,7 +116,7 @@ class Loop:
             return partial(_REFLECTORS_NODES[node], state, self.parts, calls, reflector=reflector)
         return None
 
-    async def _attempt(self, trial: OpenTrial, agent_state: Mapping[str, Any]) -> Update:
+    async def _attempt(self, trial: OpenTrial, agent_state: Mapping[str, Any], calls: Calls) -> Update:
         records = trial.records
         failed = next((each for each in records if "failure" in each), StepRecord())
         trajectory = trial.trajectory + messages_from_dict(failed.get("failed_messages", []))
@@ -124,10 +125,9 @@ class Loop:
         )
         usage = total(each["usage"] for each in records if "usage" in each)
         seconds = sum(each.get("seconds", 0) for each in records)
-        return {
-            "latest_work": record(output, usage, trial.run, self.parts),
-            "run_tally": with_seconds(trial.run["run_tally"], seconds),
-        }
+        attempt = record(output, usage, trial.run, self.parts)
+        reflector = self.models.reflector(trial.run["run_job"]["run_id"])
+        return await checked(attempt, seconds, trial.conversation, trial.run, self.parts, reflector, calls)
 
 
 _NODES: dict[str, Callable[..., Coroutine[Any, Any, Update]]] = {"evaluate": evaluate, "remember": remember}

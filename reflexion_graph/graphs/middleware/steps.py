@@ -14,7 +14,6 @@ from langchain_core.messages import (
     messages_to_dict,
 )
 from langgraph.config import get_config
-from langgraph.types import Command
 
 from reflexion_graph.actors.briefing import Briefing
 from reflexion_graph.actors.failure import TrialFailed, as_trial_failure
@@ -22,15 +21,17 @@ from reflexion_graph.actors.thinking import with_prompt_hashes
 from reflexion_graph.actors.tool_agent import Handler, in_format
 from reflexion_graph.actors.watcher import out_of_steps
 from reflexion_graph.core.marks import MARK, mark_for
+from reflexion_graph.core.messages import message_in
 from reflexion_graph.core.server_tools import is_paused
-from reflexion_graph.core.state import Job
+from reflexion_graph.core.state import Job, guards
+from reflexion_graph.enforcement.gate import ToolHandler, ToolResult, check_turn
 from reflexion_graph.graphs.middleware.agent_models import AgentModels
 from reflexion_graph.graphs.middleware.state import StepRecord
 from reflexion_graph.graphs.middleware.trial import TOOL_RECORD, OpenTrial, stand_in
 from reflexion_graph.models import prepared
 from reflexion_graph.models.errors import is_overflow
 from reflexion_graph.nodes import Components
-from reflexion_graph.nodes.tool_calls import Acting, ToolHandler, ToolResult, acting, call_tool
+from reflexion_graph.nodes.tool_calls import Acting, acting, call_tool
 from reflexion_graph.prompts.rules import without_rules
 from reflexion_graph.runtime.calls import Calls
 from reflexion_graph.runtime.langgraph_internals import hide_from_message_stream
@@ -56,7 +57,10 @@ async def model_step(
         else:
             request = request.override(model=prepared(request.model))
             response = await _ask_or_fail(request, handler, briefing, trial, step)
-    models.saw(job["run_id"], request, handler, fell_back=meter.has_failed_calls)
+        models.saw(job["run_id"], request, handler, fell_back=meter.has_failed_calls)
+        if guards(job):
+            enforcer = parts.enforcer(run, models.reflector(job["run_id"]))
+            await check_turn(response.result, [*system, *request.messages], enforcer, calls)
 
     if not trial.steps:
         step["instructions"] = without_rules(meter.system_prompt)
@@ -159,12 +163,6 @@ async def tool_step(
         step["usage"] = usage
     if job["settings"]["time_budget"] is not None:
         step["seconds"] = meter.seconds
-    if step and (message := _message_in(result)):
+    if step and (message := message_in(result)):
         message.response_metadata[TOOL_RECORD] = step
     return result
-
-
-def _message_in(result: ToolResult) -> ToolMessage | None:
-    update = result.update if isinstance(result, Command) else {"messages": [result]}
-    messages = update.get("messages", []) if isinstance(update, dict) else []
-    return next((message for message in messages if isinstance(message, ToolMessage)), None)

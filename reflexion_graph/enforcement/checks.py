@@ -1,0 +1,136 @@
+"""Which rules apply to a reply or a call, and whether it keeps them: patterns first, then the checker."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from langchain_core.messages import BaseMessage, SystemMessage, ToolCall
+from langgraph.errors import GraphBubbleUp
+
+from reflexion_graph.core.attempt import Check
+from reflexion_graph.core.state import Guard
+from reflexion_graph.core.text import shorten
+from reflexion_graph.core.trajectory import described_call
+from reflexion_graph.enforcement.checker import Checker, Work
+from reflexion_graph.enforcement.record import as_run
+from reflexion_graph.memory import Brief, Rule
+from reflexion_graph.memory.patterns import first_match, texts_in
+from reflexion_graph.models import redact
+from reflexion_graph.prompts.checker import BROKEN_RULE, CALL, CALL_BREAKS, CALL_UNCHECKED, REPLY
+from reflexion_graph.prompts.rules import without_rules
+from reflexion_graph.runtime.calls import Calls
+
+logger = logging.getLogger("reflexion_graph")
+
+
+def rules_to_check(brief: Brief, *, enforce: bool) -> list[Guard]:
+    """Those with a pattern and, with `enforce`, the policy, the user's own and those tied to tools."""
+    binding = [*brief.policy_rules, *(rule for rule in brief.rules if rule.policy or rule.user)]
+    rules = {rule.id: rule for rule in [*binding, *brief.guards] if rule.forbid or enforce}
+    return list(map(_guard, rules.values()))
+
+
+def _guard(rule: Rule) -> Guard:
+    is_policy = (rule.policy or rule.pinned) and not rule.user
+    return Guard(id=rule.id, text=rule.text, tools=list(rule.tools), forbid=rule.forbid, is_policy=is_policy)
+
+
+def listed_faults(check: Check, rules: Sequence[Guard]) -> str:
+    broken = [rule for rule in rules if rule["id"] in check["broken"]]
+    return "\n".join(
+        BROKEN_RULE.format(rule=rule["text"], where=check["broken"][rule["id"]]) for rule in broken
+    )
+
+
+@dataclass(frozen=True)
+class Enforcer:
+    rules: Sequence[Guard]
+    checker: Checker
+    policy: str = ""
+    """Shown with a call, since a rule on its tool may rest on a fact in another rule."""
+
+    def tied_to(self, tool: str) -> list[Guard]:
+        return [rule for rule in self.rules if tool in rule["tools"]]
+
+    async def check_reply(
+        self, text: str, structured: object, conversation: Sequence[BaseMessage], calls: Calls
+    ) -> Check:
+        work = Work(REPLY, text, [rule for rule in self.rules if not rule["tools"]])
+        [check] = await self._check([work], [[text, structured]], _plain(conversation), calls)
+        return check
+
+    async def check_calls(
+        self, made: Sequence[ToolCall], conversation: Sequence[BaseMessage], calls: Calls
+    ) -> list[Check]:
+        """The calls of one turn go to the checker together, since together they may break a limit."""
+        works = [Work(CALL, described_call(call), self.tied_to(call["name"])) for call in made]
+        arguments = [list(call["args"].values()) for call in made]
+        policy = [SystemMessage(self.policy)] if self.policy else []
+        return await self._check(works, arguments, [*policy, *_plain(conversation)], calls)
+
+    def refusal(self, call: ToolCall, check: Check) -> str | None:
+        """What the actor is told if the call must not run."""
+        shown = shorten(described_call(call), 300)
+        if check["broken"]:
+            return CALL_BREAKS.format(call=shown, rules=listed_faults(check, self.rules))
+        return CALL_UNCHECKED.format(call=shown) if check["error"] else None
+
+    async def _check(
+        self,
+        works: Sequence[Work],
+        values: Sequence[Sequence[object]],
+        conversation: Sequence[BaseMessage],
+        calls: Calls,
+    ) -> list[Check]:
+        checks = []
+        for_checker: list[tuple[Work, Check]] = []
+        for work, searched in zip(works, values, strict=True):
+            check = await calls.run(partial(_by_patterns, work.rules, searched))
+            checks.append(check)
+            if not check["broken"] and (rules := [rule for rule in work.rules if not rule["forbid"]]):
+                for_checker.append((Work(work.template, work.text, rules), check))
+        if not for_checker:
+            return checks
+        try:
+            faults = await self.checker.faults([work for work, _ in for_checker], conversation, calls)
+        except GraphBubbleUp:
+            raise
+        except Exception as failure:
+            error = shorten(redact(f"The checker failed. {type(failure).__name__}: {failure}"), 1_000)
+            logger.warning("%s", error)
+            for _, check in for_checker:
+                check["error"] = error
+            return checks
+        for (work, check), broken in zip(for_checker, faults, strict=True):
+            check["checked"] += [rule["id"] for rule in work.rules]
+            check["broken"] = broken
+        return checks
+
+
+def _plain(conversation: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """Without the rules that the actor was shown, which must not pass for the user's words."""
+    plain = []
+    for message in as_run(conversation):
+        text = without_rules(message.text) if message.type in ("human", "system") else message.text
+        if text or message.type != "system":
+            plain.append(message if text == message.text else message.model_copy(update={"content": text}))
+    return plain
+
+
+def _by_patterns(rules: Sequence[Guard], values: Sequence[object]) -> Check:
+    patterns = {rule["id"]: rule["forbid"] for rule in rules if rule["forbid"]}
+    texts = [text for value in values if value is not None for text in texts_in(value)] if patterns else []
+    broken = {key: fault for key, pattern in patterns.items() if (fault := _fault(pattern, texts))}
+    return Check(checked=list(patterns), broken=broken, error=None)
+
+
+def _fault(pattern: str, texts: Sequence[str]) -> str | None:
+    try:
+        for text in texts:
+            if (found := first_match(pattern, text)) is not None:
+                return f"It contains {shorten(redact(found), 200)!r}."
+    except TimeoutError:
+        logger.warning("The pattern %r ran out of time, which counts as a match.", pattern)
+        return "It took too long to search. Make it shorter or simpler."
+    return None
