@@ -30,8 +30,8 @@ from reflexion_graph.evaluators import ExactMatch
 from reflexion_graph.memory import ChromaMemory
 
 class Doomed(ChromaMemory):
-    def remember(self, *args, **kwargs):
-        super().remember(*args, **kwargs)
+    def record(self, *args, **kwargs):
+        super().record(*args, **kwargs)
         os.kill(os.getpid(), signal.SIGKILL)
 
 with SqliteSaver.from_conn_string("runs.db") as saver:
