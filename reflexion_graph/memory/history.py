@@ -60,6 +60,7 @@ def rule_from(changes: Iterable[Change], namespace: str) -> Rule | None:
         "namespace": namespace,
         "origin": "person" if first.kind == "added" else "reflector",
         "repeats": max(len({change.sources or change.id for change in origins}) - 1, 0),
+        "withdrawn": sorted(_sources(cancelled) - _sources(origins)),
         "batch": first.batch,
         "created": first.time,
         "said": max((change.fields.get("said", change.time) for change in origins), default=first.time),
@@ -67,6 +68,10 @@ def rule_from(changes: Iterable[Change], namespace: str) -> Rule | None:
         "revision": changes[-1].revision,
     }
     return _RULE.validate_python(fields | derived)
+
+
+def _sources(changes: Iterable[Change]) -> set[str]:
+    return {key for change in changes for key in change.sources}
 
 
 def _fields_after(changes: Iterable[Change]) -> dict[str, Any]:

@@ -135,24 +135,36 @@ def _first_policy(namespace: Namespace, marks: Marks, policy_tokens: int) -> lis
 
 def _read_own(namespace: Namespace, owner: str) -> list[Rule]:
     sources = sorted(namespace.find(Source, "owner", [owner]).values(), key=lambda source: source.said)
-    wordings = {key: (source, own) for source in sources for key, own in source.serves.items()}
-    known = namespace.get(Rule, wordings)
-    rules = []
-    for key, (source, own) in wordings.items():
-        rule = known.get(key)
-        if rule and rule.user is not None and rule.state == "promoted":
-            rules.append(rule)
-        # Words that became policy have had their review, even if someone else has since proposed them again.
-        elif rule and source.said > rule.policy_since and _waits(rule, namespace):
-            # Another user may have worded it first, so nothing of the shared record is shown.
-            hidden = (own.replaces,) if own.replaces else ()
-            blank = Rule(
-                id=key, text=own.text, namespace=rule.namespace, state="pending", created=source.said
-            )
-            rules.append(
-                replace(blank, said=source.said, starts=own.starts, expires=own.expires, hides=hidden)
-            )
-    return rules
+    known = namespace.get(Rule, (key for source in sources for key in source.serves))
+    rules = {}
+    for source in sources:
+        for rule in (known[key] for key in source.serves if key in known):
+            if rule.user is not None and rule.state == "promoted":
+                rules[rule.id] = rule
+            elif _still_proposes(source, rule) and _waits(rule, namespace):
+                rules[rule.id] = _in_own_words(source, rule)
+    return list(rules.values())
+
+
+def _still_proposes(source: Source, rule: Rule) -> bool:
+    """Words that became policy have had their review, even if someone else has since proposed them again."""
+    return source.id not in rule.withdrawn and source.said > rule.policy_since
+
+
+def _in_own_words(source: Source, rule: Rule) -> Rule:
+    """Another user may have worded it first, so nothing of the shared record is shown."""
+    own = source.serves[rule.id]
+    return Rule(
+        id=rule.id,
+        text=own.text,
+        namespace=rule.namespace,
+        state="pending",
+        created=source.said,
+        said=source.said,
+        starts=own.starts,
+        expires=own.expires,
+        hides=(own.replaces,) if own.replaces else (),
+    )
 
 
 def _waits(rule: Rule, namespace: Namespace) -> bool:

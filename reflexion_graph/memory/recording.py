@@ -33,6 +33,7 @@ Authority = Literal["person", "evaluator", "stranger"]
 _MAX_FEEDBACK = 2_000
 _REWORDING = 0.8
 _OUTDATED = "It was said before the rule that it would replace."
+_REPLACED = "It was replaced before."
 _LIVE = ("promoted", "pending")
 
 
@@ -88,7 +89,8 @@ class _Learning:
         source = self._doubt(source)
         self._flag_clash()
         records: list[Source | Lesson] = [self._with_earlier(source), *filter(None, [lesson])]
-        records += self._withdraw(source) if outcome.late else []
+        if outcome.late:
+            self._withdraw(source)
         for proved in self.namespace.get(Lesson, outcome.proves).values():
             records += self._prove(proved)
         plan.save(*(each for each in records if isinstance(each, Lesson) or each.rules))
@@ -155,7 +157,11 @@ class _Learning:
         rule = replace(rule, id=known.id if known else plan.new_id(key_of(rule)))
         if known and known.state in (*_LIVE, "rejected"):
             self.said_again.append(known.id)
-        if known and self._cites(known, source) and (reason or known.state != "pending"):
+        if (
+            known
+            and self._cites(known, source)
+            and (reason or known.state != "pending" or known.reason == _REPLACED)
+        ):
             return known
         if known and known.replaced_by and not olds:
             olds = plan.rules([known.replaced_by])
@@ -178,28 +184,23 @@ class _Learning:
         plan.change(rule.id, "learned", sources=[source.id], **fields)
         return plan.rules([rule.id])[0]
 
-    def _withdraw(self, source: Source) -> list[Source]:
+    def _withdraw(self, source: Source) -> None:
         """Take back the speaker's own rules that they now replace or call wrong. What others said stays."""
         disowned = {*self.outcome.wrong, *(rule.replaces for rule in self.outcome.rules if rule.replaces)}
         disowned -= source.serves.keys()
         if source.owner is None or not disowned:
-            return []
+            return
         own = self.namespace.find(Source, "owner", [source.owner]).values()
-        earlier = {
-            each.id: each for each in own if each.said <= source.said and disowned & each.serves.keys()
-        }
+        earlier = {each.id: each for each in own if each.said <= source.said}
         for rule in self.plan.rules(
-            key for each in earlier.values() for key in disowned & each.serves.keys()
+            key for each in earlier.values() for key in each.serves if key in disowned
         ):
-            if rule.state == "pending":
-                changes = self.plan.changes(rule.id)
+            is_merged = rule.state == "replaced" and not rule.policy_since
+            if rule.user is None and (rule.state == "pending" or is_merged):
+                changes = [each for each in self.plan.changes(rule.id) if each.kind == "learned"]
                 self.plan.cancel([each for each in changes if not earlier.keys().isdisjoint(each.sources)])
-            elif rule.state == "promoted" and rule.user is not None:
+            elif rule.user is not None and rule.state == "promoted":
                 self.plan.change(rule.id, "retired", sources=[source.id], state="retired")
-        return [
-            replace(each, serves={key: rule for key, rule in each.serves.items() if key not in disowned})
-            for each in earlier.values()
-        ]
 
     def _flag_disputed(self, known: Rule | None, olds: Sequence[Rule]) -> None:
         """Nobody is asked to approve a rule that is in use, so its claim is raised on the old rule."""
@@ -230,7 +231,7 @@ class _Learning:
         if known and key_of(known) != key_of(Rule(id="", text=proposed.text)):
             return "A person changed this wording before."
         if known and known.state == "replaced" and known.replaced_by not in {old.id for old in olds}:
-            return "It was replaced before."
+            return _REPLACED
         if (not known or known.state == "rejected") and self._is_like_rejected(proposed.text):
             return "A person rejected a rule like it."
         return None

@@ -81,6 +81,8 @@ class Rule:
     """The handbook that it was imported from."""
     repeats: int = 0
     """How often it was learned or added again."""
+    withdrawn: tuple[str, ...] = ()
+    """The sources that said it, and were taken back."""
     batch: str | None = None
     created: str = ""
     """In ISO 8601 and UTC, like `said` and `reviewed`."""

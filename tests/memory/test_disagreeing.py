@@ -167,3 +167,33 @@ def test_a_file_keeps_the_same_words_for_other_days_apart(quick, name):
         lines = (f'{{"text": "We are closed.", "starts": "{day}", "expires": "{day}"}}\n' for day in days)
         assert other.import_lessons(io.StringIO("".join(lines))) == 2
     assert [rule.starts for rule in other.rules()] == days
+
+
+@pytest.mark.parametrize("personal", [True, False])
+def test_undoing_a_users_change_of_mind_brings_back_their_first_rule(quick, personal):
+    first = told(quick, ProposedRule(OLD, personal=personal), user="u1")
+    told(quick, ProposedRule(NEW, first.id, personal=personal), user="u1", batch="log")
+    assert shown(quick, user="u1") == [NEW]
+    quick.undo("log")
+    assert shown(quick, user="u1") == [OLD]
+
+
+def test_undone_words_stop_serving_their_user_though_another_said_the_same(quick):
+    told(quick, OLD, user="u1")
+    told(quick, OLD, user="u2", batch="log")
+    quick.undo("log")
+    assert (shown(quick, user="u1"), shown(quick, user="u2")) == ([OLD], [])
+
+
+def test_a_user_can_withdraw_words_that_were_merged(quick):
+    parts = [told(quick, OLD, user="u1").id, told(quick, "Be kind.", user="u2").id]
+    quick.merge(parts, "Be kind, and take returns for 30 days.")
+    quick.record(outcome(late=True, trusted=False, wrong=parts[:1], user="u1"))
+    assert (shown(quick, user="u1"), shown(quick, user="u2")) == ([], ["Be kind."])
+
+
+def test_feedback_that_is_repeated_after_a_kill_does_not_skip_its_review(quick, monkeypatch):
+    quick.add(NEW, replaces=quick.add(OLD))
+    monkeypatch.setattr("reflexion_graph.memory.uses.record", lambda *given, **named: [])
+    for _ in range(2):
+        assert told(quick, OLD, trusted=True, run_id="run").state == "pending"
