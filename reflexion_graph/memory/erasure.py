@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from reflexion_graph.memory import history
 from reflexion_graph.memory.namespace import Namespace, Step, delete_step, erasure_step, put_step
+from reflexion_graph.memory.plan import Plan
 from reflexion_graph.memory.records import Change, Lesson, Rule, Source, Use
 from reflexion_graph.memory.wording import key_of, wording_key
 
 
 def forget(namespace: Namespace, ids: Sequence[str]) -> int:
     """Erase rules with the words that they came from, and lessons with the rules that only they gave."""
-    namespace.catch_up()
+    plan = Plan(namespace)
     lessons = namespace.get(Lesson, ids)
     changes = {key: listed for key, listed in namespace.changes(ids).items() if listed}
     count = len(lessons) + len(changes)
@@ -31,6 +32,9 @@ def forget(namespace: Namespace, ids: Sequence[str]) -> int:
     blanked = [source for source in sources.values() if source.id in cited or source in of_lessons]
     lessons |= namespace.get(Lesson, (source.lesson for source in blanked if source.lesson))
 
+    for rule in plan.rules(changes):
+        plan.keep_replaced(rule)
+    plan.save()
     steps = [erasure_step(key, [key]) for key in changes]
     wordings = {key_of(change) for listed in changes.values() for change in listed if change.text}
     steps += [erasure_step(f"wording:{key}") for key in wordings]

@@ -14,6 +14,7 @@ from reflexion_graph.memory import history, reviewing
 from reflexion_graph.memory.embedder import Vector
 from reflexion_graph.memory.errors import FormatError
 from reflexion_graph.memory.namespace import Namespace, as_json, from_json, put_step
+from reflexion_graph.memory.plan import Plan
 from reflexion_graph.memory.records import FORMAT, Change, Lesson, Moment, Rule, Source, Use
 from reflexion_graph.runtime.files import replace_file
 from reflexion_graph.runtime.rows.reader import read_rows
@@ -71,7 +72,8 @@ def read_all(namespace: Namespace) -> Records:
 def merge_in(namespace: Namespace, records: Records, vectors: Mapping[str, Vector] | None = None) -> None:
     """Add the records that are new. Doing so twice changes nothing, and what was erased stays erased."""
     namespace.catch_up()
-    erased = namespace.erased({each.owner for each in (*records.sources, *records.lessons) if each.owner})
+    owned: list[Source | Lesson] = [*records.sources, *records.lessons]
+    erased = namespace.erased({each.owner for each in owned if each.owner})
     known = namespace.get(Source, (source.id for source in records.sources))
     gone = set(namespace.erased({change.rule for change in records.changes}))
     sources = [
@@ -99,6 +101,16 @@ def merge_in(namespace: Namespace, records: Records, vectors: Mapping[str, Vecto
     vectors = namespace.vectors_for(steps, vectors or {})
     namespace.put(*sources, *lessons, *(use for use in records.uses if use.id not in known_uses))
     namespace.write(steps, vectors=vectors)
+
+
+def import_(namespace: Namespace, records: Records) -> None:
+    """Merge in an export, and flag those of its rules that seem to contradict one that was here."""
+    here = namespace.find(Rule, "state", ["promoted"]) if records.changes else {}
+    merge_in(namespace, records)
+    if here:
+        plan, new = Plan(namespace), {change.rule for change in records.changes} - here.keys()
+        plan.flag_contradictions([rule for rule in plan.rules(new) if rule.state == "promoted"], ignored=new)
+        plan.save()
 
 
 def copy(source: Namespace, target: Namespace, *, rules_only: bool) -> None:

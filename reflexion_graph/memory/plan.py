@@ -2,7 +2,7 @@
 
 import logging
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -147,6 +147,11 @@ class Plan:
             fields["hides"] = [key for key in hides if key != new.id]
         return fields | inherited(new, [*taken, *hidden]) if fields["replaces"] else {}
 
+    def keep_replaced(self, rule: Rule) -> None:
+        """For a rule that leaves. One that was added ahead of its start has only hidden the old one."""
+        if rule.state == "promoted" and rule.starts and rule.has_started() and rule.expires is None:
+            self.replace(rule, rule.hides)
+
     def bring_back_replaced(self, rule: Rule) -> None:
         """For a rule in use that is rejected or taken back."""
         for old in self.rules(rule.replaces) if rule.state == "promoted" else ():
@@ -165,11 +170,14 @@ class Plan:
             if (now := self.rule(rule.id)) and now.state in ("undone", "pending"):
                 self.bring_back_replaced(rule)
 
+    def flag_contradictions(self, rules: Sequence[Rule], ignored: Container[str] = ()) -> None:
+        for key, found in contradicted(self.namespace, rules).items():
+            others = self.rules(other for other in found if other not in ignored)
+            self._flag_conflicts(key, [rule.id for rule in others if rule.state == "promoted"])
+
     def save(self, *records: Source | Lesson) -> None:
         """Write the changes, and flag each rule that now seems to contradict another in use."""
-        restated = [rule for rule in self.rules(self.before) if _is_restated(rule, self.before[rule.id])]
-        for key, found in contradicted(self.namespace, restated).items():
-            self._flag_conflicts(key, [rule.id for rule in self.rules(found) if rule.state == "promoted"])
+        self.flag_contradictions([rule for rule in self.rules(self.before) if self._is_restated(rule)])
         replacements = {
             each.rule: each.fields["replaced_by"] for each in self._new if each.kind == "replaced"
         }
@@ -182,6 +190,12 @@ class Plan:
             rivals = {each.fields["replaced_by"] for each in unseen} - {replacements[old]}
             self._flag_conflicts(replacements[old], sorted(rivals))
         self._write()
+
+    def _is_restated(self, rule: Rule) -> bool:
+        """Whether it has gone into use, or is in use with other words or days."""
+        before, names = self.before[rule.id], ("state", "text", "starts", "expires")
+        has_changed = before is None or any(getattr(rule, name) != getattr(before, name) for name in names)
+        return has_changed and rule.state == "promoted"
 
     def _write(self) -> None:
         self.namespace.write([put_step(change) for change in self._new])
@@ -237,11 +251,3 @@ def inherited(new: Rule, olds: Iterable[Rule]) -> dict[str, Any]:
             fields |= {"forbid": old.forbid, "pattern_approved": old.pattern_approved}
         new = replace(new, **fields)
     return fields
-
-
-def _is_restated(rule: Rule, before: Rule | None) -> bool:
-    """Whether it has gone into use, or is in use with other words or days."""
-    names = ("state", "text", "starts", "expires")
-    return rule.state == "promoted" and any(
-        getattr(rule, name) != getattr(before, name, None) for name in names
-    )

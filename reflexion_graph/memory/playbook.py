@@ -383,6 +383,7 @@ class Playbook:
         """Take rules out of use. They may be learned again, and what they replaced stays replaced."""
         plan = self._plan(namespace, by, batch)
         for rule in plan.known(ids):
+            plan.keep_replaced(rule)
             plan.change(rule.id, "retired", state="retired", pinned=False)
         plan.save()
 
@@ -492,7 +493,7 @@ class Playbook:
         """Merge in an export or a list of rules, and return how many it held. A bad line stops all of it."""
         space = self._writable(namespace)
         records, own = exchange.read(file)
-        exchange.merge_in(space, records)
+        exchange.import_(space, records)
         plan = Plan(space)
         rules = [reviewing.rule_of(each) for each in own]
         plan.load_wordings(map(key_of, rules))

@@ -269,6 +269,7 @@ class _Learning:
                 continue
             may_retire = authority == "person" or (authority == "evaluator" and not rule.policy)
             if rule.user is not None or (may_retire and not self.review):
+                self.plan.keep_replaced(rule)
                 self.plan.change(rule.id, "retired", sources=[source.id], state="retired")
             else:
                 self.plan.change(rule.id, "flagged", sources=[source.id], flag=complaint)

@@ -118,7 +118,7 @@ def approve(plan: Plan, ids: Sequence[str], *, pin: bool = False) -> None:
             closed.update(taken_on[rule.id].get("replaces", ()))
     approved = [rule for rule in oldest_first if rule.id not in closed]
     for rule in approved:
-        fields = _as_policy(rule) | {"state": "promoted", "flag": None, "conflicts": []}
+        fields: dict[str, Any] = {**_as_policy(rule), "state": "promoted", "flag": None, "conflicts": []}
         if rule.forbid:
             fields["pattern_approved"] = True
         fields |= taken_on.get(rule.id, {}) | ({"pinned": True} if pin else {})

@@ -49,10 +49,11 @@ def seem_to_contradict(text: str, other: str, similarity: float) -> bool:
         return False
     subject, values, negated = _parts(text)
     other_subject, other_values, other_negated = _parts(other)
-    if not (subject <= other_subject or other_subject <= subject or similarity >= _SAME_SUBJECT):
-        return False
-    values_differ = bool(values - other_values and other_values - values)
-    return values_differ != (negated != other_negated)
+    is_one_subject = subject <= other_subject or other_subject <= subject
+    # "Code 1 means paid" and "Code 2 means late" are two facts, however alike their vectors are.
+    if values - other_values and other_values - values:
+        return is_one_subject and negated == other_negated
+    return negated != other_negated and (is_one_subject or similarity >= _SAME_SUBJECT)
 
 
 def _parts(text: str) -> tuple[set[str], set[str], bool]:

@@ -7,6 +7,7 @@ import pytest
 
 from reflexion_graph.memory import ProposedRule
 from reflexion_graph.memory.plan import Plan
+from reflexion_graph.memory.wording import seem_to_contradict
 from tests.memory.parts import outcome, texts, told
 
 OLD, NEW, THIRD = (f"Returns are accepted within {days} days." for days in (30, 14, 7))
@@ -197,3 +198,35 @@ def test_feedback_that_is_repeated_after_a_kill_does_not_skip_its_review(quick, 
     monkeypatch.setattr("reflexion_graph.memory.uses.record", lambda *given, **named: [])
     for _ in range(2):
         assert told(quick, OLD, trusted=True, run_id="run").state == "pending"
+
+
+@pytest.mark.parametrize("remove", ["forget", "retire"])
+@pytest.mark.parametrize("has_started", [True, False])
+def test_a_rule_that_was_replaced_from_a_date_returns_only_before_that_date(quick, remove, has_started):
+    new = quick.add(NEW, replaces=quick.add(OLD), starts=TODAY + WEEK)
+    if has_started:
+        quick.edit(new, starts=TODAY)
+    getattr(quick, remove)(new)
+    assert shown(quick) == ([] if has_started else [OLD])
+
+
+@pytest.mark.parametrize(
+    ("text", "other", "expected"),
+    [
+        ("A tune-up is 79 now.", "A tune-up costs 69.", True),
+        ("Status 1 means that it is paid.", "Status 2 means that it is late.", False),
+        ("Never offer a voucher.", "Always give a voucher.", True),
+        ("Never quote prices in USD.", "Quote prices in EUR.", False),
+    ],
+)
+def test_alike_rules_contradict_only_if_they_have_one_subject(text, other, expected):
+    assert seem_to_contradict(text, other, similarity=0.95) is expected
+
+
+def test_an_imported_export_is_flagged_where_it_contradicts_a_rule_that_was_here(quick):
+    staging = quick.with_namespace("staging")
+    staging.approve(staging.add("Be brief."), staging.add("Never be brief."), staging.add(NEW))
+    staging.export_lessons("all.jsonl")
+    quick.add(OLD)
+    quick.import_lessons("all.jsonl")
+    assert texts(quick.rules(flagged=True)) == [NEW]

@@ -21,7 +21,9 @@ _LIVE = ("promoted", "pending")
 def converted(events: Iterable[Event], earlier: Sequence[Change] = ()) -> Records:
     """`earlier` holds the changes that these events follow on from."""
     # An event that names several rules may have been stored or exported in parts.
-    parts = (replace(event, ids=ids) for event in events for ids in [(key,) for key in event.ids] or [()])
+    parts = (
+        part for event in events for part in [replace(event, ids=(key,)) for key in event.ids] or [event]
+    )
     unique = {(event.key, event.ids): _storable(event) for event in parts}
     return _Conversion(sorted(unique.values(), key=lambda e: (e.at, e.key, e.ids)), earlier).records()
 
@@ -46,8 +48,8 @@ class _Conversion:
     def records(self) -> Records:
         for event in self._events:
             if event.kind == "undone":
-                changes = (each for listed in self._changes.values() for each in history.uncancelled(listed))
-                self._cancel(event, [each for each in changes if each.batch == event.batch])
+                counted = (each for listed in self._changes.values() for each in history.uncancelled(listed))
+                self._cancel(event, [each for each in counted if each.batch == event.batch])
             elif event.ids:
                 self._take(event, event.ids[0])
         self._end_in_old_states()
@@ -115,9 +117,9 @@ class _Conversion:
 
     def _review(self, event: Event, rule: Rule) -> None:
         kind: Any = event.kind
-        approval = {"text": rule.text, "policy": True, "flag": None}
+        approval: dict[str, Any] = {"text": rule.text, "policy": True, "flag": None}
         if kind in ("approved", "pinned"):
-            pin = {"pinned": True} if kind == "pinned" else {}
+            pin: dict[str, Any] = {"pinned": True} if kind == "pinned" else {}
             self._change(event, rule.id, kind, state="promoted", **approval, **pin)
             for old in filter(None, map(self._rule, rule.replaces if rule.state != "undone" else ())):
                 if old.replaced_by != rule.id:
@@ -157,7 +159,7 @@ class _Conversion:
         for key, fields in final_states(filter(self._counts, self._events)).items():
             rule = self._rule(key)
             if key not in self._earlier and any(getattr(rule, name) != fields[name] for name in fields):
-                kind = fields["state"] if fields["state"] in ("retired", "replaced") else "undone"
+                kind: Any = fields["state"] if fields["state"] in ("retired", "replaced") else "undone"
                 cause = Event(kind="retired", key=digest(fields), at=self._events[-1].at)
                 self._add(cause, key, kind, fields=fields)
         for key, lesson in self._lessons.items():
