@@ -69,10 +69,11 @@ def earlier_result(
 
 
 def _result_of(call: ToolCall, answered: Sequence[tuple[ToolCall, ToolMessage]]) -> ToolMessage | None:
-    for made, result in reversed(answered):
-        if made["name"] == call["name"] and made["args"] == call["args"] and result.status != "error":
-            return result
-    return None
+    same = (
+        result for made, result in answered if made["name"] == call["name"] and made["args"] == call["args"]
+    )
+    worked = [result for result in same if result.status != "error"]
+    return worked[-1] if worked else None
 
 
 def _answered(messages: Sequence[BaseMessage]) -> list[tuple[ToolCall, ToolMessage]]:
