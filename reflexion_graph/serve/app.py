@@ -8,6 +8,7 @@ from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.routing import Route
 
 from reflexion_graph.core.text import encodable
 from reflexion_graph.memory import Playbook
@@ -50,7 +51,7 @@ def create_app(
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=BODY_BYTES)
     app.add_middleware(Guard, hosts=[hosts] if isinstance(hosts, str) else list(hosts))
     app.include_router(api_routes(service))
-    app.add_route("/mcp", McpEndpoint(service))
+    app.router.routes.append(Route("/mcp", McpEndpoint(service)))
     for router in page.ROUTERS:
         app.include_router(router)
     app.mount("/static", StaticFiles(packages=[(page.__name__, "static")]))

@@ -62,7 +62,7 @@ class Allowance:
         try:
             is_spent = self._budget.is_spent()
         except UnknownCostError as error:
-            raise RefusedError(503, str(error)) from error
+            raise RefusedError(501, str(error)) from error
         if is_spent:
             cap = f"{self._limits.daily_tokens:,} tokens"
             if self._limits.daily_dollars:

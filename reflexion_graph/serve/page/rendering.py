@@ -40,7 +40,8 @@ def html(request: Request, template: str, status: int = 200, **context: Any) -> 
 def link(request: Request, path: str, **query: Any) -> str:
     """A path of this app, wherever it is mounted."""
     given = urlencode({name: value for name, value in query.items() if value})
-    return request.scope.get("root_path", "") + path + (f"?{given}" if given else "")
+    root: str = request.scope.get("root_path", "")
+    return root + path + (f"?{given}" if given else "")
 
 
 def cookie(request: Request, name: str) -> str:

@@ -13,7 +13,7 @@ from fastapi import Depends, Request, Response
 from fastapi.responses import RedirectResponse
 from pydantic import BaseModel
 
-from reflexion_graph.memory import Rule
+from reflexion_graph.memory import Playbook, Rule
 from reflexion_graph.serve.errors import RefusedError
 from reflexion_graph.serve.page.entries import Entry, queue_entries
 from reflexion_graph.serve.page.rendering import cookie, html, link, set_cookie
@@ -52,7 +52,7 @@ class Visit:
         self.request = request
         self.form = form
         self.service: Service = request.app.state.service
-        self.memory = self.service.memory
+        self.memory: Playbook = self.service.memory
         self.batch = f"page-{secrets.token_hex(6)}"
         """All that one request changes is one batch, which Undo takes back."""
 
