@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import httpx
 import pytest
 
-from tests.memory.conftest import memory, opened, quick, server_url  # noqa: F401
+from tests.memory.conftest import *  # noqa: F403 (the fixtures that open a memory on each store)
 from tests.serve.parts import AGENT, OTHER_REVIEWER, REVIEWER, Reviewer, running
 
 
@@ -20,7 +20,7 @@ def serve(closing):
     """Serves a memory on a port of its own, and returns the URL. `wrap` may put the app inside another."""
     from reflexion_graph.serve import Limits, Token, create_app
 
-    def start(memory, *, tokens=(), limits=None, wrap=lambda app: app, **options):  # noqa: F811
+    def start(memory, *, tokens=(), limits=None, wrap=lambda app: app, **options):
         usual = [
             {"name": "support-lead", "role": "review", "secret": REVIEWER},
             {"name": "deputy", "role": "review", "secret": OTHER_REVIEWER},
