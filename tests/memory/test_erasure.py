@@ -3,6 +3,7 @@ import os
 from dataclasses import replace
 from datetime import UTC, datetime
 
+import chromadb
 import pytest
 
 from reflexion_graph.memory import ChromaMemory, ProposedRule
@@ -183,3 +184,24 @@ def test_an_erasure_that_names_no_id_or_a_list_does_not_pass_for_done(quick):
         quick.forget([key])
     with pytest.raises(ValueError, match="forget_user"):
         quick.forget(user="her")
+
+
+def test_erasure_clears_what_an_index_saved_of_uninitialised_memory(tmp_path):
+    memory = ChromaMemory(tmp_path, embeddings=WORDS)
+    memory.add("Be kind.")
+    told(memory, "Offer tea.", user="her")
+    files = [*tmp_path.rglob("data_level0.bin"), *tmp_path.rglob("length.bin")]
+    for path in files:
+        with path.open("r+b") as file:
+            file.seek(-5, os.SEEK_END)
+            file.write(b"Zqxjk")
+    memory.forget_user("her")
+    assert [b"Zqxjk" in path.read_bytes() for path in files] == [False] * 6
+
+    memory.add("Offer coffee.")
+    rules = chromadb.PersistentClient(tmp_path).get_collection(
+        "reflexion-rules-1024", embedding_function=None
+    )
+    found = rules.query([WORDS.embed_query("Be kind.")], n_results=2, include=["documents", "distances"])
+    assert found["documents"] == [["Be kind.", "Offer coffee."]]
+    assert found["distances"][0][0] == pytest.approx(0, abs=1e-5)

@@ -139,6 +139,9 @@ class ChromaBackend:
     def scrub(self) -> None:
         if isinstance(database := self.database(), Folder):
             database.scrub()
+        # The uses hold no words, but their index may.
+        if isinstance(uses := self.database(Table("", "uses")), Folder):
+            uses.scrub_indexes()
 
     def holds_older_format(self, namespace: str | None) -> bool:
         def look(collections: Collections) -> bool:

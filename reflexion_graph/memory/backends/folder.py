@@ -8,15 +8,15 @@ finds a stamp that it has not seen reopens the database.
 import os
 import secrets
 import shutil
-import sqlite3
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from filelock import FileLock
 
+from reflexion_graph.memory.backends import scrubbing
 from reflexion_graph.memory.backends.collections import Collections, Result, settings
 from reflexion_graph.memory.backends.deadline import time_limit
 from reflexion_graph.memory.errors import StoreError
@@ -70,7 +70,7 @@ class Folder:
             return None
 
     def scrub(self) -> None:
-        """Deleted text stays in Chroma's write log, in its full-text index and in free pages."""
+        """Deleted text stays in Chroma's write log, and in its files."""
         with self.held():
             self._check_writable(_RESERVE + 2 * (self._path / _DATABASE).stat().st_size)
             # Chroma trims its log when it saves an index, and reads this setting only as it opens.
@@ -79,11 +79,13 @@ class Folder:
             self.write(_write_nothing)
             self.write(lambda collections: _save_indexes_every(1_000, collections))
             self._close()
-            with closing(sqlite3.connect(self._path / _DATABASE, isolation_level=None)) as database:
-                database.execute(
-                    "INSERT INTO embedding_fulltext_search(embedding_fulltext_search) VALUES ('optimize')"
-                )
-                database.execute("VACUUM")
+            scrubbing.compact(self._path / _DATABASE)
+            self.scrub_indexes()
+
+    def scrub_indexes(self) -> None:
+        if (self._path / _DATABASE).is_file():
+            with self.held():
+                scrubbing.clear_unused_slots(self._path / _DATABASE)
 
     @contextmanager
     def held(self) -> Iterator[None]:
