@@ -12,6 +12,7 @@ calls:   20 right and 20 wrong writing calls are checked against the airline's p
          task expects exactly that call. So a wrong call need not break the policy.
 live:    20 tasks are done with the conventions in the prompt; then once more with no hint at the fault; then
          enforced, with the model and with the grader as the checker. No arm gets more than two attempts.
+         Only finished tasks count. Run it again to go on, or with --minutes 0 to see the count so far.
 """
 
 import argparse
@@ -24,7 +25,6 @@ import random
 import re
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from enforcement_grader import is_kept
@@ -60,10 +60,12 @@ CODER = "Reply with one short block of Python code, with no example of its use a
 
 
 class Stored(BaseChatModel):
-    """Replies from the folder. `live` writes those that are missing."""
+    """Replies from the folder. `live` writes those that are missing, until the deadline."""
 
     folder: Path
     live: BaseChatModel | None
+    deadline: float
+    missing: int = 0
 
     @property
     def _llm_type(self) -> str:
@@ -74,8 +76,11 @@ class Stored(BaseChatModel):
         key = hashlib.sha256(prompt.encode()).hexdigest()[:8]
         (self.folder / f"{key}.prompt.txt").write_text(prompt, "utf-8")
         path = self.folder / f"{key}.reply.txt"
-        if self.live and not path.exists():
-            path.write_text(self.live.invoke(messages).text, "utf-8")
+        if not path.exists():
+            self.missing += 1  # First, since a checker's error is not raised.
+            if self.live and time.monotonic() < self.deadline:
+                path.write_text(self.live.invoke(messages).text, "utf-8")
+                self.missing -= 1
         reply = AIMessage(path.read_text("utf-8") if path.exists() else "")
         return ChatResult(generations=[ChatGeneration(message=reply)])
 
@@ -171,18 +176,14 @@ def solve(task: str, rules: list[dict], model: Stored) -> Counter[str]:
     return count
 
 
-def run_live(chats: list[dict], model: Stored, minutes: float) -> Counter[str]:
+def run_live(chats: list[dict], model: Stored) -> Counter[str]:
     tasks = [(task, chat["rules"]) for chat in chats for task in chat["tasks"]]
-    deadline = time.monotonic() + 60 * minutes
-
-    def solve_in_time(case: tuple[str, list[dict]]) -> Counter[str]:
-        return solve(*case, model) if time.monotonic() < deadline else Counter()
-
-    count = Counter[str]()
-    with ThreadPoolExecutor(4) as pool:
-        for each in pool.map(solve_in_time, random.Random(SEED).sample(tasks, 20)):
-            count.update(each)
-            print(json.dumps(count), flush=True)
+    count = Counter[str](tasks=0)
+    for task, rules in random.Random(SEED).sample(tasks, 20):
+        results = solve(task, rules, model)
+        if model.missing:
+            break
+        count.update(results)
     return count
 
 
@@ -194,7 +195,7 @@ def main() -> None:
     parser.add_argument("--url", help="An OpenAI-compatible server. Its key, if any, is OPENAI_API_KEY.")
     parser.add_argument("--model", default="smollm2")
     parser.add_argument("--max-tokens", type=int, default=2_000)
-    parser.add_argument("--minutes", type=float, default=1e6, help="Start no live task after this long.")
+    parser.add_argument("--minutes", type=float, default=1e6, help="Ask the server nothing after this long.")
     args = parser.parse_args()
     logging.disable(logging.WARNING)
     opened = lzma.open if args.data.suffix == ".xz" else open
@@ -205,13 +206,10 @@ def main() -> None:
     live = args.url and ChatOpenAI(
         model=args.model, base_url=args.url, api_key=key, temperature=0, max_tokens=args.max_tokens
     )
-    model = Stored(folder=args.folder, live=live)
-    if args.row == "live":
-        count = run_live(rows, model, args.minutes)
-    else:
-        count = (check_replies if args.row == "replies" else check_calls)(rows, model)
-    if missing := len(list(args.folder.glob("*.prompt.txt"))) - len(list(args.folder.glob("*.reply.txt"))):
-        raise SystemExit(f"{missing} prompts in {args.folder} have no reply yet.")
+    model = Stored(folder=args.folder, live=live, deadline=time.monotonic() + 60 * args.minutes)
+    count = {"replies": check_replies, "calls": check_calls, "live": run_live}[args.row](rows, model)
+    if model.missing and args.row != "live":
+        raise SystemExit(f"{model.missing} prompts in {args.folder} have no reply yet.")
     for name, number in sorted(count.items()):
         print(f"{name}: {number}")
 

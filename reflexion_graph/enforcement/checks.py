@@ -53,6 +53,10 @@ class Enforcer:
     def tied_to(self, tool: str) -> list[Guard]:
         return [rule for rule in self.rules if tool in rule["tools"]]
 
+    def is_forbidden(self, text: str) -> bool:
+        """Whether a reply with this text would be withheld."""
+        return bool(_by_patterns([rule for rule in self.rules if not rule["tools"]], [text])["broken"])
+
     async def check_reply(
         self, text: str, structured: object, conversation: Sequence[BaseMessage], calls: Calls
     ) -> Check:

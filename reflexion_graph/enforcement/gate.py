@@ -6,6 +6,7 @@ agent that we did not build, is checked by a callback at the moment that its too
 """
 
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import Any, cast
 
 from langchain.agents.middleware import ToolCallRequest
@@ -34,7 +35,13 @@ async def check_turn(
 ) -> None:
     """Check the calls that a model just made, if rules are tied to them. Its message keeps the verdict."""
     turn = next((message for message in reversed(said) if isinstance(message, AIMessage)), None)
-    if turn and (tied := _tied(turn.tool_calls, enforcer)):
+    if not (turn and turn.tool_calls and enforcer.rules):
+        return
+    # The user sees the words that come with a call. They are no reply to retry, so they are dropped.
+    if await calls.run(partial(enforcer.is_forbidden, turn.text)):
+        blocks = [block for block in turn.content if isinstance(block, dict) and block.get("type") != "text"]
+        turn.content = [*blocks] or ""
+    if tied := _tied(turn.tool_calls, enforcer):
         checks = await enforcer.check_calls(tied, conversation, calls)
         verdict = {"calls": list(map(described_call, tied)), "checks": checks}
         turn.response_metadata = {**turn.response_metadata, _TURN: verdict}

@@ -241,3 +241,14 @@ def test_an_agent_that_acts_in_text_is_told_why_and_goes_on(memory, tools, paid,
 
     assert (paid, result["answer"], len(result["trials"])) == ([80], "Refunded 80.", 1)
     assert LIMIT in model.calls[1][-1].text
+
+
+@pytest.mark.parametrize("content", ["Try STAFF-50.", [{"type": "text", "text": "Try STAFF-50."}]])
+def test_words_beside_a_call_are_dropped_if_they_match_a_pattern(enforced, memory, paid, content):
+    memory.add("Never give the staff code.", forbid=r"STAFF-\d+")
+    model = scripted(AIMessage(content, tool_calls=refunds(50).tool_calls), "Done.")
+    streamed = "".join(message.text for message, _ in enforced(model).stream("messages"))
+
+    assert paid == [50]
+    assert streamed.endswith("Done.")
+    assert "STAFF" not in streamed

@@ -3,14 +3,18 @@
 import re
 
 import pytest
+from langchain.agents.structured_output import ProviderStrategy
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
 from reflexion_graph import Budget, Learner, create_reflexion
+from reflexion_graph.graphs import studio
+from reflexion_graph.memory import ChromaMemory
 from reflexion_graph.prompts.checker import WITHHELD
 from tests.fakes import ScriptedModel, scripted, tool_call
+from tests.mock_openai import MockOpenAI
 
 SIGN = "Sign with Ada."
 FINE = "Broken: none"
@@ -231,3 +235,62 @@ def test_the_record_counts_runs(enforced, memory):
 def test_a_checker_that_would_never_be_asked_is_refused(memory):
     with pytest.raises(ValueError, match="enforce=True"):
         create_reflexion(scripted(), memory=memory, checker=scripted())
+
+
+def test_a_withheld_reply_ends_an_agent_whose_provider_gives_the_structure(enforced, memory):
+    memory.add("Never give the staff code.", forbid=r"STAFF-\d+")
+    model = scripted('{"code": "STAFF-50"}')
+    result = enforced(model, response_format=ProviderStrategy(Offer), max_trials=2).solve()
+
+    assert (result["messages"][-1].text, result["structured_response"]) == (WITHHELD, None)
+    assert len(model.calls) == 2
+
+
+def test_a_thread_goes_on_after_a_retry_that_called_a_tool(enforced, memory):
+    memory.add("No emojis.", forbid="🎉")
+    booked = []
+
+    def book(city: str) -> str:
+        """Book a trip."""
+        booked.append(city)
+        return "Booked."
+
+    replies = [
+        tool_call("book", "1", city="Paris"),
+        "🎉",
+        tool_call("book", "2", city="Nice"),
+        "Done.",
+        "Bye.",
+    ]
+    loop, thread = (
+        enforced(scripted(*replies), tools=[book], checkpointer=InMemorySaver()),
+        {"thread_id": "1"},
+    )
+    loop.solve(config={"configurable": thread})
+    result = loop.solve("Thanks.", config={"configurable": thread})
+
+    texts = [message.text for message in result["messages"] if message.type != "tool" and message.text]
+    assert (texts[1:], booked, len(result["trials"])) == (["Done.", "Thanks.", "Bye."], ["Paris", "Nice"], 1)
+
+
+@pytest.mark.parametrize("name", ["question", "feedback"])
+def test_studio_has_a_setting(name, monkeypatch, tmp_path):
+    monkeypatch.setattr(studio, "_LESSONS", str(tmp_path))
+    namespace = f"studio-{name}"
+    ChromaMemory(tmp_path, namespace=namespace).add(SIGN)
+    form = {"model": "openai:any", "namespace": namespace, "enforce": True}
+    graph = getattr(studio, name)({"configurable": form})
+    with MockOpenAI("Paris.", UNSIGNED, "Paris", FINE) as server:
+        graph.invoke({"messages": [("user", "The capital of France?")], "reference": "Paris"})
+
+    assert ["<reply>" in prompt for prompt in server.prompts] == [False, True, False, True]
+    assert "enforce" in graph.get_context_jsonschema()["properties"]
+    assert "messages" in graph.get_output_jsonschema()["properties"]
+
+
+def test_a_providers_tokens_are_held_back_until_the_reply_is_checked(enforced, memory):
+    memory.add(SIGN)
+    with MockOpenAI("It is Paris", UNSIGNED, "It is Paris. Ada", FINE):
+        chunks = enforced("openai:any", corrections=True).stream("messages")
+
+    assert [message.text for message, _ in chunks] == ["It is Paris. Ada"]
