@@ -28,8 +28,11 @@ def browser():
 
 
 @pytest.fixture
-def page(browser):
-    """It fails the test on a script's error, or on anything that the content security policy had to block."""
+def page(browser, closing):
+    """It fails the test on a script's error, or on anything that the content security policy had to block.
+
+    It asks for `closing` so that it is closed before the servers are.
+    """
     page, complaints = browser.new_page(), []
     page.on("pageerror", lambda error: complaints.append(str(error)))
     page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
@@ -181,6 +184,7 @@ def test_the_readmes_command_serves_every_screen_from_a_wheel(page, tmp_path):
         click(page, "Rules", "link")
         click(page, "within 60 days", "link")
         expect(page.get_by_text("Approved by reviewer")).to_be_visible()
+        page.close()
 
     def files_in(root):
         folder = root / "reflexion_graph/serve"
