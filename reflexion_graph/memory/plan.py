@@ -167,7 +167,10 @@ class Plan:
             if cancelled := [change.id for change in counted if change.id in ids]:
                 self.change(rule.id, "undone", cancels=cancelled)
         for rule in before:
-            if (now := self.rule(rule.id)) and now.state in ("undone", "pending"):
+            now = self.rule(rule.id)
+            # A merged rule that waits again still stands for its parts.
+            is_merged = any(change.kind == "merged" for change in self.changes(rule.id))
+            if now and (now.state == "undone" or (now.state == "pending" and not is_merged)):
                 self.bring_back_replaced(rule)
 
     def flag_contradictions(self, rules: Sequence[Rule], ignored: Container[str] = ()) -> None:

@@ -33,6 +33,7 @@ Authority = Literal["person", "evaluator", "stranger"]
 _MAX_FEEDBACK = 2_000
 _REWORDING = 0.8
 _OUTDATED = "It was said before the rule that it would replace."
+_REWORDED = "A person changed this wording before."
 _REPLACED = "It was replaced before."
 _LIVE = ("promoted", "pending")
 
@@ -157,11 +158,9 @@ class _Learning:
         rule = replace(rule, id=known.id if known else plan.new_id(key_of(rule)))
         if known and known.state in (*_LIVE, "rejected"):
             self.said_again.append(known.id)
-        if (
-            known
-            and self._cites(known, source)
-            and (reason or known.state != "pending" or known.reason == _REPLACED)
-        ):
+        # The same words count again only if they are now trusted, and that was all that they waited for.
+        may_go_in = known and known.state == "pending" and known.reason not in (_REWORDED, _REPLACED)
+        if known and self._cites(known, source) and (reason or not may_go_in):
             return known
         if known and known.replaced_by and not olds:
             olds = plan.rules([known.replaced_by])
@@ -229,7 +228,7 @@ class _Learning:
         if authority != "person" and any(old.policy and old.state == "promoted" for old in olds):
             return "It would replace a rule that a person stands behind."
         if known and key_of(known) != key_of(Rule(id="", text=proposed.text)):
-            return "A person changed this wording before."
+            return _REWORDED
         if known and known.state == "replaced" and known.replaced_by not in {old.id for old in olds}:
             return _REPLACED
         if (not known or known.state == "rejected") and self._is_like_rejected(proposed.text):

@@ -193,8 +193,12 @@ def test_a_user_can_withdraw_words_that_were_merged(quick):
     assert (shown(quick, user="u1"), shown(quick, user="u2")) == ([], ["Be kind."])
 
 
-def test_feedback_that_is_repeated_after_a_kill_does_not_skip_its_review(quick, monkeypatch):
-    quick.add(NEW, replaces=quick.add(OLD))
+@pytest.mark.parametrize("was_edited", [True, False])
+def test_feedback_that_is_repeated_after_a_kill_does_not_skip_its_review(quick, monkeypatch, was_edited):
+    if was_edited:
+        quick.edit(quick.add(OLD), NEW)
+    else:
+        quick.add(NEW, replaces=quick.add(OLD))
     monkeypatch.setattr("reflexion_graph.memory.uses.record", lambda *given, **named: [])
     for _ in range(2):
         assert told(quick, OLD, trusted=True, run_id="run").state == "pending"
@@ -230,3 +234,10 @@ def test_an_imported_export_is_flagged_where_it_contradicts_a_rule_that_was_here
     quick.add(OLD)
     quick.import_lessons("all.jsonl")
     assert texts(quick.rules(flagged=True)) == [NEW]
+
+
+def test_undoing_the_approval_of_a_merged_rule_leaves_its_parts_merged(quick):
+    merged = quick.merge([told(quick, "Be brief.").id, told(quick, "Be kind.").id], "Be brief and kind.")
+    quick.approve(merged.id, batch="review")
+    quick.undo("review")
+    assert texts(quick.rules("pending")) == ["Be brief and kind."]
