@@ -145,6 +145,10 @@ class Plan:
         fields: dict[str, Any] = {"replaces": list(dict.fromkeys([*new.replaces, *ids, *replaced]))}
         if hides := [*(old.id for old in hidden), *(key for old in taken for key in old.hides)]:
             fields["hides"] = [key for key in hides if key != new.id]
+        # Otherwise, correcting a rule would push it out of a policy that is over its budget.
+        if policy := [old for old in olds if old.policy and old.state == "promoted" and new.user is None]:
+            first = min(policy, key=lambda old: old.position)
+            fields |= {"position": first.position, "policy_since": first.policy_since}
         return fields | inherited(new, [*taken, *hidden]) if fields["replaces"] else {}
 
     def keep_replaced(self, rule: Rule) -> None:

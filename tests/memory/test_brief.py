@@ -36,6 +36,13 @@ def test_a_new_rule_never_pushes_an_older_one_out_and_what_does_not_fit_is_picke
     assert texts(memory.brief("Budapest").rules) == ["Be kind.", "Never use emojis.", EUR]
 
 
+def test_a_correction_keeps_the_place_of_the_rule_that_it_replaces():
+    memory = StoreMemory(InMemoryStore(), embeddings=WORDS, policy_tokens=12)
+    old, *_ = memory.add_all([{"text": EUR}, {"text": "Never use emojis."}, {"text": "Helmets are final."}])
+    memory.approve(told(memory, USD, replaces=old).id)
+    assert texts(memory.brief("Hi").policy_rules) == [USD, "Never use emojis."]
+
+
 def test_a_rule_that_no_person_stands_behind_is_a_note_and_carries_no_task(quick):
     learn(quick, EUR, task="Quote prices for Ann in EUR.")
     brief = quick.brief(EUR)
