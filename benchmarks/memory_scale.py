@@ -2,9 +2,9 @@
 
     python benchmarks/memory_scale.py PLACE [runs] [rules] [first] [tenants] [--release CHECKOUT]
 
-PLACE is an empty folder, the URL of an empty Chroma server, or that of an empty Postgres database. Vectors are
-synthetic, 384 numbers round 20 topics, so no figure includes an embedder. Each measurement has a process of its
-own, and gives the wall time, which includes the server's. `first` compares with the code in CHECKOUT.
+PLACE is an empty folder, or the URL of an empty Chroma server or Postgres database. Vectors are synthetic,
+384 numbers round 20 topics, so no figure includes an embedder. Each measurement has a process of its own, and
+gives the wall time, which includes the server's. `first` compares with the code in CHECKOUT.
 """
 
 import argparse
@@ -129,7 +129,7 @@ def first(place, options):
     for _, namespace, code in sides:
         step("fill", place, namespace, options.size, code)
     ours, theirs = in_turns(sides, rounds=1, recalls=0)
-    print(f"First recall at {options.size:,} rules: {ours[0]:.1f} s, {ours[0] / theirs[0]:.2f}x the release's")
+    print(f"First recall at {options.size:,} rules: {ours[0]:.1f} s, {ours[0] / theirs[0]:.2f}x the other's")
 
 
 def tenants(place, options):

@@ -1,8 +1,12 @@
 """Reading what a model wrote: its reply without the reasoning, its labelled lines, and shortened text."""
 
-import re
+from __future__ import annotations
 
-from langchain_core.messages import BaseMessage
+import re
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # So that `reflexion --help` does not wait for LangChain.
+    from langchain_core.messages import BaseMessage
 
 _TAG = "(?:think|thinking|thought)"
 _CODE = r'(?P<code>^[ \t]*+(?P<fence>```++).*?(?P=fence)|""".*?""")'

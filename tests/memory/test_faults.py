@@ -10,7 +10,7 @@ import shutil
 import tempfile
 import threading
 import traceback
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import date
 from pathlib import Path
 
@@ -306,8 +306,10 @@ def test_a_server_that_hangs_is_given_up_on_and_left_alone_for_a_while(monkeypat
         assert len(gate.requests) <= 1
         gate.status = 503
         monkeypatch.setattr("reflexion_graph.memory.backends.deadline.monotonic", lambda: 1_001)
+        # The answer must not race the time limit on a busy machine.
+        monkeypatch.setattr("reflexion_graph.memory.backends.deadline.wait", lambda running, _: wait(running))
         with pytest.raises(StoreError, match="status 503"):
-            ChromaMemory(gate.origin, timeout=0.2).recall(TASK)
+            memory.recall(TASK)
 
 
 @pytest.mark.parametrize(("status", "cause"), [(401, "refused the credentials"), (502, "status 502")])
