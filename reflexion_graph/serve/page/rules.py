@@ -8,6 +8,7 @@ from typing import Any
 from fastapi import APIRouter, Response
 
 from reflexion_graph.memory import Change, Rule
+from reflexion_graph.memory.records import RuleState
 from reflexion_graph.serve.page.seen import ACTING, read_seen, version
 from reflexion_graph.serve.page.visit import Visit, Visitor
 from reflexion_graph.serve.page.words import CHANGES, STATES, visible
@@ -27,7 +28,7 @@ _KINDS: dict[str, tuple[str, Callable[[Rule], object]]] = {
 
 @router.get("/rules")
 def list_rules(visit: Visitor) -> Response:
-    state = visit.field("state") if visit.field("state") in STATES else "promoted"
+    state: RuleState = next((each for each in STATES if each == visit.field("state")), "promoted")
     rules = [
         rule
         for name in visit.chosen

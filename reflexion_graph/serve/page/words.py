@@ -5,7 +5,9 @@ from datetime import UTC, date, datetime
 
 import regex
 
-STATES = {
+from reflexion_graph.memory.records import RuleState
+
+STATES: dict[RuleState, str] = {
     "promoted": "In use",
     "pending": "Waiting",
     "expired": "Ended",
