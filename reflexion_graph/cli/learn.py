@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from reflexion_graph.cli.lessons.options import by_option, lessons_command, with_memory
-from reflexion_graph.cli.lessons.showing import counted, excerpt, tell
+from reflexion_graph.cli.lessons.showing import excerpt, tell
 from reflexion_graph.cli.options import (
     concurrency_option,
     max_dollars_option,
@@ -21,6 +21,7 @@ from reflexion_graph.cli.options import (
 )
 from reflexion_graph.cli.progress import progress_bar
 from reflexion_graph.cli.terminal import CouldNotRun, printable
+from reflexion_graph.core.text import counted
 
 if TYPE_CHECKING:
     from reflexion_graph.learning.logs.batch import Tally

@@ -1,5 +1,6 @@
-"""Who the user is, and which messages are their own words."""
+"""Who the user is, which messages are their own words, and ids made from content."""
 
+import hashlib
 from uuid import UUID
 
 from langchain_core.messages import BaseMessage
@@ -16,6 +17,11 @@ def user_id(value: object) -> str | None:
     if "\0" in str(value) or encodable(str(value)) != str(value):
         raise ValueError(f"The user's id {value!r} holds a character that cannot be stored.")
     return str(value)
+
+
+def digest(*parts: object) -> str:
+    """An id for `parts`. Stored feedback is found by such ids, so the method cannot change."""
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
 
 def is_users_own(message: BaseMessage) -> bool:

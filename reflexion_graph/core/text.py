@@ -100,6 +100,10 @@ def label_value(found: re.Match[str], value: str) -> str:
     return bold[1] + bold[2] if bold else value
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def encodable(text: str) -> str:
     """Spell out lone surrogates, which no database, tokenizer or provider accepts."""
     return text.encode(errors="backslashreplace").decode()

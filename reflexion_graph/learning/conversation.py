@@ -10,7 +10,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 from pydantic import BaseModel, Field, ValidationError
 
-from reflexion_graph.core.identity import is_users_own
+from reflexion_graph.core.identity import digest, is_users_own
 from reflexion_graph.core.marks import MARK
 from reflexion_graph.core.trajectory import transcript
 from reflexion_graph.learning.logs.messages import read_messages
@@ -78,10 +78,6 @@ def read_conversation(
         run_id=str(run_id or mark.run_id or _run_id(run or turns, user)),
         mark=mark,
     )
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
 
 def _up_to_last_reply(turns: Sequence[BaseMessage]) -> Sequence[BaseMessage]:

@@ -13,8 +13,8 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool
 from langgraph.errors import GraphBubbleUp
 
-from reflexion_graph.core.identity import is_users_own
-from reflexion_graph.learning.conversation import digest, read_conversation
+from reflexion_graph.core.identity import digest, is_users_own
+from reflexion_graph.learning.conversation import read_conversation
 from reflexion_graph.learning.feedback import Feedback, Learned, Teacher, with_dates
 from reflexion_graph.learning.outcomes import Namespace
 from reflexion_graph.memory import Playbook, Rule

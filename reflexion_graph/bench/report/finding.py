@@ -7,6 +7,7 @@ from typing import Literal
 
 from reflexion_graph.bench.folder.records import RunRecord
 from reflexion_graph.bench.report.statistics import Difference, paired_difference
+from reflexion_graph.core.text import counted
 
 Conclusion = Literal["better", "worse", "same", "too_few_tasks", "errors"]
 
@@ -124,5 +125,5 @@ def _at_equal_cost(side: StrategyRuns, baseline: StrategyRuns) -> str:
         return ", so this does not show a gain at equal cost"
     difference, conclusion = _weigh(replace(side, max_trials=affordable[-1]), baseline)
     outcome = {"better": "it is still ahead", "worse": "it falls behind"}.get(conclusion, "no gain is shown")
-    trials = "1 trial" if affordable[-1] == 1 else f"{affordable[-1]} trials"
+    trials = counted(affordable[-1], "trial")
     return f", and when cut to {trials} to cost no more, {outcome} ({in_points(difference)})"

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from reflexion_graph.cli.lessons.options import by_option, check_batch, rule_options, user_option, with_memory
-from reflexion_graph.cli.lessons.showing import counted, print_cards, rule_card, tell, tell_conflicts
+from reflexion_graph.cli.lessons.showing import print_cards, rule_card, tell, tell_conflicts
 from reflexion_graph.cli.terminal import CouldNotRun, printable
+from reflexion_graph.core.text import counted
 
 if TYPE_CHECKING:
     from reflexion_graph.memory import Playbook

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from reflexion_graph.cli.lessons.options import by_option, lessons_command, with_memory
-from reflexion_graph.cli.lessons.showing import counted, excerpt, tell, tell_conflicts
+from reflexion_graph.cli.lessons.showing import excerpt, tell, tell_conflicts
 from reflexion_graph.cli.terminal import printable
+from reflexion_graph.core.text import counted
 
 if TYPE_CHECKING:
     from reflexion_graph.memory import Playbook

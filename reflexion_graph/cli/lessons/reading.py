@@ -17,7 +17,6 @@ from reflexion_graph.cli.lessons.options import (
 from reflexion_graph.cli.lessons.showing import (
     card,
     change_card,
-    counted,
     lesson_card,
     print_cards,
     print_json,
@@ -26,6 +25,7 @@ from reflexion_graph.cli.lessons.showing import (
     tell,
     tell_nothing_found,
 )
+from reflexion_graph.core.text import counted
 
 if TYPE_CHECKING:
     from reflexion_graph.memory import Playbook

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import click
 
 from reflexion_graph.cli.lessons.options import by_option, check_batch, lessons_command, with_memory
-from reflexion_graph.cli.lessons.showing import counted, review_card, tell, tell_conflicts, tell_nothing_found
+from reflexion_graph.cli.lessons.showing import review_card, tell, tell_conflicts, tell_nothing_found
 from reflexion_graph.cli.terminal import printable
+from reflexion_graph.core.text import counted
 
 if TYPE_CHECKING:
     from reflexion_graph.memory import Playbook, Rule

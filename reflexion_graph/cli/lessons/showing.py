@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from reflexion_graph.cli.terminal import printable
+from reflexion_graph.core.text import counted, label
 
 if TYPE_CHECKING:
     from reflexion_graph.memory import Change, Lesson, Playbook, Rule
@@ -48,10 +49,6 @@ def tell_conflicts(memory: Playbook, ids: Iterable[str]) -> None:
         for rival in rivals:
             text = excerpt(rival.text, _PARAGRAPH)
             tell(f"Rule {key} seems to contradict {rival.id}, which is in use: {text}")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def excerpt(text: str, limit: int = _LINE) -> str:
@@ -133,8 +130,6 @@ def card(title: str, status: Iterable[str | None], fields: Mapping[str, str | No
 
 def _diagnosis(rule: Rule, memory: Playbook) -> str:
     """What the reflector said before its rules. Where a rating has no comment, this is the only evidence."""
-    from reflexion_graph.core.text import label
-
     lesson = next((lesson.text for lesson in memory.lessons() if rule.id in lesson.learned), "")
     return label("rule").split(lesson, maxsplit=1)[0]
 

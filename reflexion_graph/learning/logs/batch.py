@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from langchain_core.runnables import RunnableConfig
 
-from reflexion_graph.learning.conversation import digest
+from reflexion_graph.core.identity import digest
 from reflexion_graph.learning.feedback import NO_RULE
 from reflexion_graph.learning.learner import Learner
 from reflexion_graph.learning.logs.merging import propose_merges

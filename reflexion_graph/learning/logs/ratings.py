@@ -10,7 +10,8 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from reflexion_graph.learning.conversation import Conversation, digest, read_conversation
+from reflexion_graph.core.identity import digest
+from reflexion_graph.learning.conversation import Conversation, read_conversation
 from reflexion_graph.learning.logs.messages import read_messages
 from reflexion_graph.runtime.rows.reader import read_rows
 from reflexion_graph.runtime.rows.row import Row, as_key

@@ -4,12 +4,12 @@ from contextlib import suppress
 
 from fastapi import APIRouter, Response
 
+from reflexion_graph.core.text import counted
 from reflexion_graph.memory import Playbook
 from reflexion_graph.serve.errors import RefusedError
 from reflexion_graph.serve.page.rules import show_changed
 from reflexion_graph.serve.page.seen import ACTING, read_seen
 from reflexion_graph.serve.page.visit import Visitor
-from reflexion_graph.serve.page.words import counted
 
 router = APIRouter()
 

@@ -7,9 +7,10 @@ from urllib.parse import quote
 from fastapi import APIRouter, Response
 from starlette.datastructures import UploadFile
 
+from reflexion_graph.core.identity import digest
 from reflexion_graph.memory.handbook import Difference
 from reflexion_graph.serve.limits import UPLOAD_BYTES
-from reflexion_graph.serve.page.seen import ACTING, digest, version
+from reflexion_graph.serve.page.seen import ACTING, version
 from reflexion_graph.serve.page.visit import Visit, Visitor
 
 router = APIRouter()

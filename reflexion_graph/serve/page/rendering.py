@@ -8,6 +8,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse, Response
 from markupsafe import Markup
 
+from reflexion_graph.core.text import counted
 from reflexion_graph.serve.page import words
 from reflexion_graph.serve.page.seen import seen
 
@@ -26,7 +27,7 @@ _TEMPLATES = jinja2.Environment(
     auto_reload=False,
 )
 _TEMPLATES.globals.update(STATES=words.STATES, CHANGES=words.CHANGES, difference=words.difference)
-_TEMPLATES.filters.update(counted=words.counted, rulebook=words.rulebook, when=words.when, seen=seen)
+_TEMPLATES.filters.update(counted=counted, rulebook=words.rulebook, when=words.when, seen=seen)
 
 
 def html(request: Request, template: str, status: int = 200, **context: Any) -> HTMLResponse:

@@ -1,6 +1,5 @@
 """A rule as a reviewer saw it, so that no one acts on wording that has changed since."""
 
-import hashlib
 import json
 import threading
 from collections.abc import Iterable
@@ -8,6 +7,7 @@ from typing import NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
+from reflexion_graph.core.identity import digest
 from reflexion_graph.memory import Rule
 from reflexion_graph.memory.handbook import settings_of
 
@@ -29,10 +29,6 @@ _SEEN = TypeAdapter(Seen)
 def version(rule: Rule) -> str:
     """Not the revision, which also grows when a rule is only learned again."""
     return digest(rule.text, rule.state, rule.reviewed, settings_of(rule))
-
-
-def digest(*facts: object) -> str:
-    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
 
 
 def seen(rule: Rule, replaced: Iterable[Rule] = ()) -> str:

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Response
 
+from reflexion_graph.core.text import counted
 from reflexion_graph.serve.page.visit import Visit, Visitor
-from reflexion_graph.serve.page.words import counted
 
 router = APIRouter()
 
