@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from reflexion_graph.cli.reading import read_text
+from reflexion_graph.cli.reading import read_input
 from reflexion_graph.cli.terminal import CouldNotRun, printable
 
 if TYPE_CHECKING:
@@ -148,7 +148,7 @@ class Checks:
         if self.tests is None:
             return list(self.test)
         with self.tests.open("rb") as file:
-            text = read_text(file, str(self.tests))
+            text = read_input(file, str(self.tests))
         if not text.strip():
             raise CouldNotRun(f"{self.tests} is empty.")
         return [text, *self.test] if self.test else text

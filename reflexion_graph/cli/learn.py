@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from reflexion_graph.cli.lessons.options import by_option, lessons_command, with_memory
-from reflexion_graph.cli.lessons.showing import excerpt, tell
+from reflexion_graph.cli.lessons.showing import one_line, tell
 from reflexion_graph.cli.options import (
     concurrency_option,
     max_dollars_option,
@@ -101,7 +101,7 @@ def learn(
             asyncio.run(batch.run(concurrency, report))
     finally:
         for place, skipped in batch.tally.skipped:
-            tell(f'{place}: not kept: "{excerpt(skipped.text)}" {skipped.reason}')
+            tell(f'{place}: not kept: "{one_line(skipped.text)}" {skipped.reason}')
         if batch.tally.done:
             click.echo(printable(_summary(batch.tally, memory, name, describe(budget.usage))))
     _exit(batch.tally)

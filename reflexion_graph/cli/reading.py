@@ -10,7 +10,7 @@ _LARGEST_FILE = 4 * limits.TASK + 3
 """Four bytes a character, and a byte order mark."""
 
 
-def read_text(file: BinaryIO, name: str) -> str:
+def read_input(file: BinaryIO, name: str) -> str:
     content = file.read(_LARGEST_FILE + 1)
     if len(content) > _LARGEST_FILE or len(text := decoded(content, name)) > limits.TASK:
         raise CouldNotRun(f"{name} is longer than the limit of {limits.TASK:,} characters.")

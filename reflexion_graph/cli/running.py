@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 
 from reflexion_graph.cli.narration import narrate, summarise
-from reflexion_graph.cli.reading import read_text
+from reflexion_graph.cli.reading import read_input
 from reflexion_graph.cli.terminal import CouldNotRun, printable
 
 if TYPE_CHECKING:
@@ -24,10 +24,10 @@ _FILE_NAME = re.compile(r"\S+\.(?:txt|md|rst|py|rs|js|cpp|java|go)")
 def read_task(task: str | None) -> str:
     """The text of a TASK argument, which is text, a file, or `-` for stdin."""
     if task == "-" or (task is None and not sys.stdin.isatty()):
-        task = read_text(sys.stdin.buffer, "The input")
+        task = read_input(sys.stdin.buffer, "The input")
     elif task and os.path.exists(task) and not os.path.isdir(task):  # noqa: PTH110, PTH112  (Path raises on long text.)
         with Path(task).open("rb") as file:
-            task = read_text(file, task)
+            task = read_input(file, task)
     elif task and _FILE_NAME.fullmatch(task):
         raise CouldNotRun(f"There is no file {printable(task)}.")
     if not (task and task.strip()):

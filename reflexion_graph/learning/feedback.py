@@ -15,7 +15,7 @@ from reflexion_graph.core.trajectory import attachments_in
 from reflexion_graph.core.usage import Usage
 from reflexion_graph.learning.conversation import Conversation
 from reflexion_graph.learning.logs.merging import stands_for
-from reflexion_graph.learning.outcomes import Namespace, Skipped, record, with_rules
+from reflexion_graph.learning.outcomes import Namespace, Skipped, record, with_proposals
 from reflexion_graph.learning.privacy import masked
 from reflexion_graph.learning.provenance import copies_from, echoes_agent
 from reflexion_graph.learning.reflector import PART_SIZE, Evidence, prompt_for, write_lesson
@@ -172,7 +172,7 @@ class Teacher:
         async def ask(given: Evidence) -> tuple[Outcome, list[Skipped]]:
             lesson = await write_lesson(given, self.reflector, template, self.calls, config)
             answered = replace(outcome, lesson=lesson, model=self.reflector.name)
-            return with_rules(
+            return with_proposals(
                 answered, given.labelled, () if isinstance(given.attempt, str) else given.attempt
             )
 

@@ -38,14 +38,14 @@ async def record_lesson(
     failure: Sequence[BaseMessage] = (),
     reference: str | None = None,
 ) -> tuple[Changes, list[Skipped]]:
-    """Record `outcome` with the rules that its lesson gives. The arguments are those of `with_rules`."""
-    outcome, skipped = with_rules(outcome, labelled, failure, reference)
+    """Record `outcome` with the rules that its lesson gives. The arguments are those of `with_proposals`."""
+    outcome, skipped = with_proposals(outcome, labelled, failure, reference)
     for each in skipped:
         logger.info("A rule was not kept. %s", each.reason)
     return await record(outcome, memory, calls, namespace), skipped
 
 
-def with_rules(
+def with_proposals(
     outcome: Outcome,
     labelled: Sequence[str] = (),
     failure: Sequence[BaseMessage] = (),
@@ -103,8 +103,8 @@ def _why_held(rule: ProposedRule, outcome: Outcome) -> str | None:
     if len(rule.text) > LONGEST_RULE:
         return f"It is longer than {LONGEST_RULE:,} characters."
     # The shop's hotline comes from the trusted person. A customer's number comes from the conversation.
-    vouched_for = contact_details(outcome.feedback) if outcome.late and outcome.trusted else set()
-    if contact_details(rule.text) - vouched_for:
+    stated = contact_details(outcome.feedback) if outcome.late and outcome.trusted else set()
+    if contact_details(rule.text) - stated:
         return "It holds contact details, which may be one customer's."
     return None
 

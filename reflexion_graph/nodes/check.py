@@ -50,7 +50,7 @@ def was_stopped(attempt: AttemptRecord) -> bool:
     return bool(attempt["failure"] and calls and (calls[-1]["broken"] or calls[-1]["error"]))
 
 
-def with_rules(verdict: Verdict, check: Check, rules: Sequence[Guard]) -> Verdict:
+def failed_if_broken(verdict: Verdict, check: Check, rules: Sequence[Guard]) -> Verdict:
     """`verdict`, failed if the reply breaks a rule. The more it breaks, the lower its score."""
     if not check["broken"]:
         return verdict

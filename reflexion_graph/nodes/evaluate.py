@@ -19,7 +19,7 @@ from reflexion_graph.enforcement.record import as_run
 from reflexion_graph.evaluators.protocol import as_verdict, ruling_from
 from reflexion_graph.models import redact
 from reflexion_graph.nodes import Components, announce, logger
-from reflexion_graph.nodes.check import for_the_user, was_stopped, with_rules
+from reflexion_graph.nodes.check import failed_if_broken, for_the_user, was_stopped
 from reflexion_graph.runtime.calls import Calls
 
 
@@ -41,7 +41,7 @@ async def evaluate(state: State, parts: Components, calls: Calls) -> Update:
 
     passed = verdict.passed if is_judged else None
     if checks := attempt.get("checks"):
-        verdict = with_rules(verdict, checks["reply"], guards(state["run_job"]))
+        verdict = failed_if_broken(verdict, checks["reply"], guards(state["run_job"]))
         passed = passed and verdict.passed
         if passed and checks["reply"]["error"]:
             passed, error = None, checks["reply"]["error"]

@@ -1,4 +1,4 @@
-"""Every prompt that the package sends to a model."""
+"""The package's prompts. The demo's, and the descriptions of most tools, are beside their code."""
 
 from reflexion_graph.prompts.loop import Prompts
 

@@ -73,7 +73,7 @@ class Prompts:
     """Takes the place of `last_attempt` when tool calls are kept. May use `{feedback}`."""
     reflector: str = REFLECTOR
     """Asks for a lesson. May use `{task}`, `{attempt}`, `{feedback}`, `{lessons}`, the actor's
-    `{instructions}` and the labelled `{rules}` that it saw."""
+    `{instructions}` and `{tools}`, the labelled `{rules}` that it saw, and `{today}`."""
     checker: str = CHECKER
     """Asks which rules are broken. May use `{conversation}`, and `{work}` with its labelled rules."""
 

@@ -28,7 +28,7 @@ def decoded(data: bytes, name: str) -> str:
     return str(match)
 
 
-def name_of(source: Source) -> str:
+def file_name(source: Source) -> str:
     """What to call a file in a message."""
     return (
         os.fspath(source) if isinstance(source, str | os.PathLike) else str(getattr(source, "name", "input"))
@@ -37,7 +37,7 @@ def name_of(source: Source) -> str:
 
 def read_text(source: Source, limit: int) -> str:
     """The text of a file of at most `limit` bytes. A path may name a file packed with gzip or xz."""
-    name = name_of(source)
+    name = file_name(source)
     try:
         content = _content(source, limit + 1)
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:

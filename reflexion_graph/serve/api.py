@@ -7,12 +7,12 @@ from fastapi import APIRouter, Depends, Request
 from reflexion_graph.memory import StoreError
 from reflexion_graph.serve.errors import RefusedError
 from reflexion_graph.serve.service import BriefReply, BriefRequest, FeedbackReply, FeedbackRequest, Service
-from reflexion_graph.serve.tokens import Token, Tokens
+from reflexion_graph.serve.tokens import KnownTokens, Token
 
 
 async def bearer(request: Request) -> Token:
     """A browser's session opens none of these routes."""
-    tokens: Tokens = request.app.state.tokens
+    tokens: KnownTokens = request.app.state.tokens
     scheme, _, secret = request.headers.get("authorization", "").partition(" ")
     token = tokens.with_secret(secret)
     if token is None or scheme.lower() != "bearer":

@@ -20,7 +20,7 @@ from reflexion_graph.serve.guard import TOO_LARGE, Guard
 from reflexion_graph.serve.limits import BODY_BYTES, Limits
 from reflexion_graph.serve.mcp import McpEndpoint
 from reflexion_graph.serve.service import Service
-from reflexion_graph.serve.tokens import Token, Tokens, tokens_from_environment
+from reflexion_graph.serve.tokens import KnownTokens, Token, tokens_from_environment
 
 
 def create_app(
@@ -45,7 +45,7 @@ def create_app(
     service = Service(memory, model, limits or Limits())
     app = FastAPI(title="Reflexion", openapi_url=None)
     app.state.service = service
-    app.state.tokens = Tokens(tokens_from_environment() if tokens is None else tokens)
+    app.state.tokens = KnownTokens(tokens_from_environment() if tokens is None else tokens)
     app.state.banner = banner
     # For a body that states no size. It goes inside the guard, whose refusal names the limit.
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=BODY_BYTES)

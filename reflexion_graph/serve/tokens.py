@@ -91,7 +91,7 @@ def read_tokens(path: str | os.PathLike[str]) -> list[Token]:
     return tokens
 
 
-class Tokens:
+class KnownTokens:
     """The tokens that a server accepts."""
 
     def __init__(self, tokens: Iterable[Token]) -> None:

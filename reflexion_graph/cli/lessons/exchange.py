@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from reflexion_graph.cli.lessons.options import by_option, lessons_command, with_memory
-from reflexion_graph.cli.lessons.showing import excerpt, tell, tell_conflicts
+from reflexion_graph.cli.lessons.showing import one_line, tell, tell_conflicts
 from reflexion_graph.cli.terminal import printable
 from reflexion_graph.core.text import counted
 
@@ -113,7 +113,7 @@ def _print(difference: Difference) -> None:
     for entry in difference.added:
         show("+", entry.text, entry.settings)
     for part in difference.skipped:
-        click.echo(printable(f"Skipped line {part.line} ({part.reason}): {excerpt(part.text)}"))
+        click.echo(printable(f"Skipped line {part.line} ({part.reason}): {one_line(part.text)}"))
 
 
 def _sum_up(memory: Playbook, difference: Difference, dry_run: bool) -> None:

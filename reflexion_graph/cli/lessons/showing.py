@@ -47,17 +47,17 @@ def tell_nothing_found(message: str, memory: Playbook) -> None:
 def tell_conflicts(memory: Playbook, ids: Iterable[str]) -> None:
     for key, rivals in memory.conflicts(*ids).items():
         for rival in rivals:
-            text = excerpt(rival.text, _PARAGRAPH)
+            text = one_line(rival.text, _PARAGRAPH)
             tell(f"Rule {key} seems to contradict {rival.id}, which is in use: {text}")
 
 
-def excerpt(text: str, limit: int = _LINE) -> str:
+def one_line(text: str, limit: int = _LINE) -> str:
     line = " ".join(text.split())
     return line if len(line) <= limit else line[: limit - 3] + "..."
 
 
 def lesson_card(lesson: Lesson) -> str:
-    fields = {"lesson": lesson.text, "task": excerpt(lesson.task)}
+    fields = {"lesson": lesson.text, "task": one_line(lesson.task)}
     return card(lesson.id, [lesson.state, lesson.model, (lesson.created or "")[:10]], fields)
 
 
@@ -71,7 +71,7 @@ def rule_card(rule: Rule, **more: str | None) -> str:
         "expires": str(rule.expires or ""),
         "waits": rule.reason,
         "flag": rule.flag,
-        "complaint": excerpt(rule.complaint or "", _PARAGRAPH),
+        "complaint": one_line(rule.complaint or "", _PARAGRAPH),
         "now": rule.replaced_by and f"replaced by {rule.replaced_by}",
     }
     return card(rule.id, _status(rule), fields | more)
@@ -85,12 +85,12 @@ def review_card(rule: Rule, memory: Playbook) -> str:
     source = [author, rule.file, rule.batch and f"batch {rule.batch}", rule.created[:10]]
     return rule_card(
         rule,
-        replaces="\n".join(excerpt(old.text, _PARAGRAPH) for old in older),
-        against="\n".join(f"{rival.id}: {excerpt(rival.text, _PARAGRAPH)}" for rival in rivals),
-        task=excerpt(rule.task, _PARAGRAPH),
-        reply=excerpt(rule.reply, _PARAGRAPH),
-        feedback=excerpt(rule.feedback, _PARAGRAPH),
-        lesson=excerpt(_diagnosis(rule, memory), _PARAGRAPH),
+        replaces="\n".join(one_line(old.text, _PARAGRAPH) for old in older),
+        against="\n".join(f"{rival.id}: {one_line(rival.text, _PARAGRAPH)}" for rival in rivals),
+        task=one_line(rule.task, _PARAGRAPH),
+        reply=one_line(rule.reply, _PARAGRAPH),
+        feedback=one_line(rule.feedback, _PARAGRAPH),
+        lesson=one_line(_diagnosis(rule, memory), _PARAGRAPH),
         source=", ".join(filter(None, source)),
     )
 
@@ -98,7 +98,7 @@ def review_card(rule: Rule, memory: Playbook) -> str:
 def question_card(question: Rule) -> str:
     fields = {"question": question.text, "reply": question.reply, "feedback": question.feedback}
     status = [f"asked {counted(question.repeats + 1, 'time')}"]
-    return card(question.id, status, {name: excerpt(text, _PARAGRAPH) for name, text in fields.items()})
+    return card(question.id, status, {name: one_line(text, _PARAGRAPH) for name, text in fields.items()})
 
 
 def change_card(change: Change) -> str:

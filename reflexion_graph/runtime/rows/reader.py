@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from pathlib import PurePath
 from typing import Any
 
-from reflexion_graph.runtime.decoding import Source, name_of, read_text
+from reflexion_graph.runtime.decoding import Source, file_name, read_text
 from reflexion_graph.runtime.rows.row import Row
 from reflexion_graph.runtime.rows.table import table_rows
 
@@ -20,7 +20,7 @@ def read_rows(source: Source, columns: Collection[str] = ()) -> list[Row]:
 
     Raises `ValueError`, naming the file and the line, for anything that it cannot read.
     """
-    name = name_of(source)
+    name = file_name(source)
     text = read_text(source, LARGEST_FILE)
     return list(table_rows(name, text, columns) if _is_table(name, text) else _json_rows(name, text))
 

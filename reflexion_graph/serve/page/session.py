@@ -9,7 +9,7 @@ from starlette.datastructures import FormData
 from reflexion_graph.serve.errors import RefusedError
 from reflexion_graph.serve.limits import BODY_BYTES
 from reflexion_graph.serve.page.rendering import cookie, html, link, set_cookie
-from reflexion_graph.serve.tokens import SESSION_SECONDS, Token, Tokens, new_session
+from reflexion_graph.serve.tokens import SESSION_SECONDS, KnownTokens, Token, new_session
 
 router = APIRouter()
 
@@ -24,7 +24,7 @@ Form = Annotated[FormData, Depends(_form)]
 
 
 def reviewer(request: Request) -> Token:
-    tokens: Tokens = request.app.state.tokens
+    tokens: KnownTokens = request.app.state.tokens
     token = tokens.with_session(cookie(request, "session"))
     if token is None or token.role != "review":
         raise RefusedError(401, "Sign in to review rules.")

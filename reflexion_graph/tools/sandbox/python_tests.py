@@ -11,7 +11,7 @@ from reflexion_graph.tools.sandbox.policy import SandboxError
 from reflexion_graph.tools.sandbox.results import TestResult, cut_short, with_printed
 from reflexion_graph.tools.sandbox.session import ProcessResult, Session
 
-Finding = dict[str, Any]
+HarnessEvent = dict[str, Any]
 
 _LONGEST_REPORT = 16 << 20
 
@@ -29,7 +29,7 @@ def run_python_tests(session: Session, code: str, tests: Sequence[str], timeout:
 
 def ask_harness(
     session: Session, timeout: float, code: str, test: str | None = None, done: int = 0
-) -> tuple[ProcessResult, list[Finding]]:
+) -> tuple[ProcessResult, list[HarnessEvent]]:
     token = secrets.token_hex(16)
     # Held open throughout: the code could put a link to another file in its place.
     with session.folder() as folder, (folder / CHANNEL).open("w+b", buffering=0) as channel:
@@ -47,9 +47,9 @@ def _run(session: Session, code: str, test: str, timeout: float) -> TestResult:
     """Run one test. A pytest file is started again after each of its tests that hangs or crashes."""
     cases: list[TestResult | None] = []
     while True:
-        run, findings = ask_harness(session, timeout, code, test, len(cases))
-        last: Finding = findings[-1] if findings else {"event": "unloadable"}
-        ended = [finding for finding in findings if finding["event"] == "case_ended"]
+        run, events = ask_harness(session, timeout, code, test, len(cases))
+        last: HarnessEvent = events[-1] if events else {"event": "unloadable"}
+        ended = [each for each in events if each["event"] == "case_ended"]
         for case in ended:
             skipped = case["passed"] is None
             cases.append(None if skipped else TestResult(case["name"], case["passed"], case["output"]))
