@@ -23,6 +23,7 @@ from reflexion_graph.models import Model, ModelLike
 from reflexion_graph.prompts.template import check_template
 from reflexion_graph.prompts.test_writer import WRITE_TESTS
 from reflexion_graph.runtime.calls import Calls
+from reflexion_graph.runtime.decoding import decoded
 from reflexion_graph.tools.sandbox import Sandbox
 from reflexion_graph.tools.sandbox.languages import find_language
 from reflexion_graph.tools.sandbox.policy import check_timeout
@@ -142,12 +143,8 @@ class UnitTests(WaitingEvaluator):
         return [file_text(reply, task, self.language)]
 
     def _trusted(self, task: str, tests: Sequence[str] | str | None) -> dict[str, list[str]]:
-        own = (
-            Path(self._tests).read_text("utf-8-sig") if isinstance(self._tests, os.PathLike) else self._tests
-        )
+        own = _read_tests(Path(self._tests)) if isinstance(self._tests, os.PathLike) else self._tests
         given = [test for each in (own, tests) if each for test in given_tests(each, task, self.language)]
-        if isinstance(self._tests, os.PathLike) and not str(own).strip():
-            raise ValueError(f"The test file {os.fspath(self._tests)} is empty.")
         examples = read_examples(task, self.language) if self._examples else []
         return {
             GIVEN_TESTS: list(dict.fromkeys(given)),
@@ -172,3 +169,10 @@ class UnitTests(WaitingEvaluator):
         if self._writer:
             return f"There is nothing to test with: {self._writer.name} wrote no usable test. Give `tests`."
         return "There is nothing to test with. Give `tests`, put examples in the task, or set a `writer`."
+
+
+def _read_tests(file: Path) -> str:
+    text = decoded(file.read_bytes(), str(file))
+    if not text.strip():
+        raise ValueError(f"The test file {file} is empty.")
+    return text.replace("\r\n", "\n")

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from string import Template
 
+from reflexion_graph.core.text import encodable
 from reflexion_graph.tools.sandbox.languages import Language
 from reflexion_graph.tools.sandbox.policy import SandboxError
 from reflexion_graph.tools.sandbox.results import TestResult, cut_short
@@ -87,7 +88,7 @@ class _Tester:
         with self._session.folder() as folder:
             for name, template in language.files.items():
                 source = Template(template).safe_substitute(fields)
-                (folder / name).write_text(source, encoding="utf-8", errors="replace")
+                (folder / name).write_text(encodable(source), encoding="utf-8")
             yield folder, self._compile(folder)
 
     def _compile(self, folder: Path) -> str | None:

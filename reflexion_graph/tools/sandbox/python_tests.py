@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from reflexion_graph.core.text import encodable
 from reflexion_graph.tools.sandbox._inside.harness import CHANNEL
 from reflexion_graph.tools.sandbox.policy import SandboxError
 from reflexion_graph.tools.sandbox.results import TestResult, cut_short, with_printed
@@ -31,9 +32,10 @@ def ask_harness(
     session: Session, timeout: float, code: str, test: str | None = None, done: int = 0
 ) -> tuple[ProcessResult, list[HarnessEvent]]:
     token = secrets.token_hex(16)
+    request = {"token": token, "code": encodable(code), "test": test and encodable(test), "done": done}
     # Held open throughout: the code could put a link to another file in its place.
     with session.folder() as folder, (folder / CHANNEL).open("w+b", buffering=0) as channel:
-        channel.write(json.dumps({"token": token, "code": code, "test": test, "done": done}).encode())
+        channel.write(json.dumps(request).encode())
         run = session.run_harness(folder, timeout)
         size = channel.seek(0, 2)
         channel.seek(0)

@@ -51,7 +51,7 @@ class Witness:
         self._allows_any = "ANY" in source
         self._expressions: list[tuple[ast.expr, ast.Assert]] = []
         self._values: dict[int, object] = {}
-        self._lines = source.encode(errors="replace").splitlines()
+        self._lines = source.encode().splitlines()
         vars(builtins).update({_SAW: self._saw, _RETURNED: _returned})
 
     def compile(self, tree: ast.Module, filename: str) -> CodeType:

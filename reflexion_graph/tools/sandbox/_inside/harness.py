@@ -54,9 +54,7 @@ def main() -> NoReturn:
             write(channel, f"\n{token}{dumps(finding)}\n".encode())
 
     # For processes that the code spawns, which import it again.
-    write(
-        os.open(f"{SOLUTION}.py", os.O_WRONLY | os.O_CREAT, 0o644), request["code"].encode(errors="replace")
-    )
+    write(os.open(f"{SOLUTION}.py", os.O_WRONLY | os.O_CREAT, 0o644), request["code"].encode())
     sys.path.insert(0, os.getcwd())
     sys.argv = [f"{SOLUTION}.py"]
     exit_code = 1
