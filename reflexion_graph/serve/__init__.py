@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 
 if not all(map(find_spec, ("fastapi", "mcp", "python_multipart", "uvicorn"))):
-    raise ImportError("Serving needs the `serve` extra: pip install 'reflexion-graph[serve]'")
+    raise ImportError("Serving needs the `serve` extra: pip install 'path/to/clone[serve]'")
 
 from reflexion_graph.serve.app import create_app
 from reflexion_graph.serve.limits import Limits

@@ -27,7 +27,7 @@ def test_without_the_extra_a_command_says_how_to_install_it(monkeypatch, name):
     result = CliRunner().invoke(main, [name])
 
     assert result.exit_code == 2
-    assert "pip install 'reflexion-graph[serve]'" in result.stderr
+    assert "pip install 'path/to/clone[serve]'" in result.stderr
     assert list(Path().iterdir()) == []
 
 
