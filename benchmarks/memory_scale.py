@@ -103,7 +103,7 @@ def step(name, place, namespace, count, code=None):
     return json.loads(output or "null")
 
 
-def in_turns(sides, rounds=3, recalls=30):
+def in_turns(sides, rounds=3, recalls=100):
     """The best of several rounds for each side, a place with a namespace and a checkout."""
     measured = [[step("recall", *side[:2], recalls, side[2]) for side in sides] for _ in range(rounds)]
     return np.min(measured, axis=0)

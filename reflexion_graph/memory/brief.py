@@ -223,13 +223,12 @@ def _scored(
     texts: Sequence[str], layers: Sequence[Namespace], shared: Sequence[InUse], notes: _Notes
 ) -> list[tuple[Rule, float]]:
     """The candidates for picks, best first. If they cannot be searched, the agent still gets its policy."""
-    count = picking.CANDIDATES + len(notes.shown)
     try:
         found = {
             rule.text: (rule, vector)
             for layer, held in zip(layers, shared, strict=True)
             for text in texts
-            for rule, vector in in_use.nearest(layer, text, count, held)
+            for rule, vector in in_use.nearest(layer, text, _candidates(held, notes), held)
             if notes.lacks(rule)
         }
         rules = [rule for rule, _ in found.values()]
@@ -242,6 +241,11 @@ def _scored(
         logger.warning("No notes could be picked. %s", error)
         return []
     return sorted(zip(rules, scores, strict=True), key=lambda pair: (-pair[1], pair[0].id))
+
+
+def _candidates(held: InUse, notes: _Notes) -> int:
+    """In a small namespace, most of the nearest rules may be policy that is shown already."""
+    return picking.CANDIDATES + (0 if held.vectors is None else len(notes.shown))
 
 
 def _picks(scored: Sequence[tuple[Rule, float]], notes: _Notes, limits: Limits) -> list[Match]:

@@ -56,7 +56,7 @@ class Backend(Protocol):
         """Whether it has an index, so that `nearest` works."""
 
     def nearest(self, table: Table, text: str, vector: Vector, count: int) -> list[Row]:
-        """The shared rules that are most like a text, with their vectors."""
+        """About `count` of the shared rules, those most like a text, with their vectors."""
 
     def together(self) -> AbstractContextManager[object]:
         """Says that several writes follow. It only saves time."""

@@ -120,15 +120,14 @@ class ChromaBackend:
             return collection.query(vector, include=[], **options)["ids"][0] if collection else []
 
         # A filter makes Chroma's search fifty times slower, and a large namespace is often most of the rows.
-        database, prefix = self.database(table), _id(table, "")
+        database, count = self.database(table), min(count, Server.rows_per_call)
         shared = {SHARED[0]: _id(table, SHARED[1])}
-        ids = database.read(partial(query, n_results=min(3 * count, Server.rows_per_call))) or []
-        ours = [each for each in ids if each.startswith(prefix)]
-        for tried in (ours[: count + count // 2], ours):
-            rows = self._read(table, True, ids=tried, tagged=shared) if tried else []
-            if len(rows) >= count:
-                return rows
-        ids = database.read(partial(query, n_results=min(count, Server.rows_per_call), where=shared)) or []
+        ids = database.read(partial(query, n_results=min(2 * count, Server.rows_per_call))) or []
+        ours = [each for each in ids if each.startswith(_id(table, ""))][:count]
+        rows = self._read(table, True, ids=ours, tagged=shared) if ours else []
+        if len(rows) >= 0.8 * count:
+            return rows
+        ids = database.read(partial(query, n_results=count, where=shared))
         return self._read(table, True, ids=ids) if ids else []
 
     def together(self) -> AbstractContextManager[object]:

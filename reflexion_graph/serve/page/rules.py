@@ -28,7 +28,8 @@ _KINDS: dict[str, tuple[str, Callable[[Rule], object]]] = {
 
 @router.get("/rules")
 def list_rules(visit: Visitor) -> Response:
-    state: RuleState = next((each for each in STATES if each == visit.field("state")), "promoted")
+    asked = [each for each in STATES if each == visit.field("state")]
+    state: RuleState = asked[0] if asked else "promoted"
     rules = [
         rule
         for name in visit.chosen
