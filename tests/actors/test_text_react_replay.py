@@ -48,6 +48,7 @@ class Recording:
             assert recorded.startswith(f"{name}[{text}]".replace('"', "").replace("'", "").lower())
             return self.step["observation"] or ""
 
+        observe.metadata = {"readOnlyHint": True}  # As our own search has, so that each trial restarts.
         return observe
 
 
