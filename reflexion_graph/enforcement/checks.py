@@ -26,9 +26,10 @@ logger = logging.getLogger("reflexion_graph")
 
 def rules_to_check(brief: Brief, *, enforce: bool) -> list[Guard]:
     """Those with a pattern and, with `enforce`, the policy, the user's own and those tied to tools."""
-    binding = [*brief.policy_rules, *(rule for rule in brief.rules if rule.policy or rule.user)]
-    rules = {rule.id: rule for rule in [*binding, *brief.guards] if rule.forbid or enforce}
-    return list(map(_guard, rules.values()))
+    # A rule that waits for review is in a brief only for the user who said it.
+    binding = [rule for rule in brief.rules if rule.policy or rule.user or rule.state == "pending"]
+    rules = {rule.id: rule for rule in [*brief.policy_rules, *binding, *brief.guards]}
+    return [_guard(rule) for rule in rules.values() if rule.forbid or enforce]
 
 
 def _guard(rule: Rule) -> Guard:

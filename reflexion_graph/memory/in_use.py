@@ -163,6 +163,7 @@ def _in_own_words(source: Source, rule: Rule) -> Rule:
         said=source.said,
         starts=own.starts,
         expires=own.expires,
+        tools=own.tools,
         hides=(own.replaces,) if own.replaces else (),
     )
 

@@ -98,3 +98,34 @@ def test_a_correction_serves_its_thread_and_waits_for_review(build, memory):
 
     assert [rule["text"] for rule in loop.solve("And a tyre?", thread)["recalled"]] == [RULE]
     assert [rule.text for rule in memory.rules("pending")] == [RULE]
+
+
+def teach(build, memory, reply):
+    model = scripted(tool_call("remember", quote=TOLD), reply, "Noted.")
+    return build(model, evaluator=None, memory=memory, teach=True, user="ann").solve(TOLD)
+
+
+@pytest.mark.parametrize(("user", "reply"), [("ann", "5 EUR"), ("bob", "$5")])
+def test_a_taught_rule_is_enforced_for_its_user_while_it_waits(build, memory, user, reply):
+    teach(build, memory, f"Rule: {RULE}")
+    checker = scripted("Broken: r1 it says dollars", "Broken: none")
+    loop = build(scripted("$5", "5 EUR"), evaluator=None, memory=memory, enforce=True, checker=checker)
+
+    assert loop.solve("What is a bell?", as_user(user))["messages"][-1].text == reply
+
+
+@pytest.mark.parametrize(("user", "expected"), [("ann", []), ("bob", [500])])
+def test_a_taught_rule_stops_its_users_calls_while_it_waits(build, memory, user, expected):
+    paid = []
+
+    def refund(amount: int) -> str:
+        """Pay money back."""
+        paid.append(amount)
+        return "Paid."
+
+    teach(build, memory, "Rule: Refund at most 100.\nTools: refund")
+    model, checker = scripted(tool_call("refund", amount=500), "Done."), scripted("Broken: r1 too much")
+    loop = build(model, tools=[refund], evaluator=None, memory=memory, enforce=True, checker=checker)
+    loop.solve("Refund me.", as_user(user))
+
+    assert paid == expected
