@@ -150,12 +150,18 @@ def _what_became_of(rule: Rule, own: dict[str, Rule], chat: Chat, memory: Playbo
     """A waiting rule may be in another user's words, so only this user's own wording is quoted."""
     if rule.state == "rejected":
         return "Not kept: a reviewer has rejected this rule before."
+    if rule.has_expired():
+        return f"Not in use: its last day, {rule.expires}, has passed."
     if rule.id not in own:
         if rule.state == "promoted":
             return f'In use for everyone: "{with_dates(rule)}"'
         return "Waiting for review. It will hold in other conversations only once a person has approved it."
     text = with_dates(own[rule.id])
-    overridden = memory.get(*own[rule.id].hides, counts=False, namespace=chat.namespace)
+    overridden = (
+        each
+        for layer in memory.layers(chat.namespace)
+        for each in memory.get(*own[rule.id].hides, counts=False, namespace=layer)
+    )
     if any(each.policy and each.state == "promoted" for each in overridden):
         return (
             f'Waiting for review: "{text}" It contradicts the policy, which holds until a person changes it.'

@@ -156,6 +156,13 @@ def test_policy_cannot_be_forgotten_or_overruled_and_the_agent_is_told_so(memory
     assert [rule.text for rule in memory.rules()] == [USD]
 
 
+def test_the_agent_is_told_when_a_rule_contradicts_the_policy_of_an_earlier_layer(memory):
+    memory.add(USD, namespace="acme")
+    said = teach(memory, EUR, f"Rule: {EUR}\nReplaces: r1", namespace=["acme", "team"])
+
+    assert "contradicts the policy" in said
+
+
 def test_the_agent_can_list_what_it_remembers_about_this_user_alone(memory):
     teach(memory, "I am away.", "Personal: The user is away.\nUntil: 2099-01-09")
     teach(memory, EUR, f"Rule: {EUR}", user="bob")
@@ -169,6 +176,7 @@ def test_the_agent_can_list_what_it_remembers_about_this_user_alone(memory):
     ("reply", "said"),
     [
         ("Rule: none", "found nothing"),
+        ("Rule: The shop is closed.\nUntil: 2020-01-03", "2020-01-03, has passed"),
         ("Personal: The user's card is 4111 1111 1111 1111.", "never stored"),
         (RuntimeError("It is down."), "Not done"),
     ],
