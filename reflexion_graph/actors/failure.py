@@ -22,7 +22,7 @@ class TrialFailed(Exception):  # noqa: N818
 
 
 class CallStopped(TrialFailed):
-    """A rule stopped a tool call. Our own agents are told why and go on. Any other loses its trial."""
+    """A tool call was not allowed. Our own agents are told why and go on. Any other loses its trial."""
 
 
 class InvalidResponse(StructuredOutputError):  # noqa: N818

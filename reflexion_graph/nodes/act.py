@@ -4,11 +4,13 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from langchain_core.messages import messages_from_dict
+from langchain_core.runnables.config import merge_configs
 from langgraph.config import get_config
 
 from reflexion_graph.actors.briefing import Briefing
 from reflexion_graph.actors.chat import Actor
 from reflexion_graph.actors.recording import ActorOutput, attempt_record, failure_in
+from reflexion_graph.actors.repeats import RepeatGuard
 from reflexion_graph.actors.running import run_actor
 from reflexion_graph.actors.tool_agent import ToolAgent
 from reflexion_graph.core.job import conversation
@@ -38,15 +40,22 @@ async def act(
     actor = await chosen.open(calls) if isinstance(chosen, ToolAgent) else chosen
 
     asked = conversation(job, state.get("messages", []))
-    messages = asked + messages_from_dict(state["kept_steps"])
+    kept = messages_from_dict(state["kept_steps"])
+    messages = asked + kept
     briefing = Briefing(messages, state, parts.prompts, notes_apart=not is_ours, is_users_agent=not is_ours)
     fields = job["actor_fields"]
-    if last and state["kept_steps"]:  # The calls stand, and so does what they wrote to the actor's state.
+    if last and kept:  # The calls stand, and so does what they wrote to the actor's state.
         fields = fields | last["actor_fields"]
     gate = Gate(parts.enforcer(state, reflector), messages)
     with parts.metered("actor", state) as meter, acting(Acting(state, asked, parts, reflector)):
-        if guards(job) and not isinstance(chosen, ToolAgent):  # That one guards each call itself.
-            gate.watch(get_config())
+        if not isinstance(chosen, ToolAgent):  # That one guards each call itself.
+            config = get_config()
+            # Our own actors that name no tools work on a copy, where a repeat does no harm.
+            if kept and (job["tools"] or not is_ours):
+                repeats = RepeatGuard(kept, job["tools"])
+                config["callbacks"] = merge_configs(config, {"callbacks": [repeats]})["callbacks"]
+            if guards(job):
+                gate.watch(config)
         output = await run_actor(actor, briefing, fields, meter, calls)
 
     # Our own actors hide only tools that work on a fresh copy.

@@ -115,6 +115,25 @@ def test_a_call_that_a_revision_repeats_gets_its_earlier_result(build, refund, r
     assert model.calls[-1][-1].text.endswith("Refunded 7.")
 
 
+@pytest.mark.parametrize("wrap", [create_agent, text_react])
+@pytest.mark.parametrize(("orders", "expected"), [([7], [7]), ([8, 7], [7, 8, 7])])
+def test_your_own_actor_repeats_a_call_only_after_a_new_one(refund, refunds, wrap, orders, expected):
+    calls = [
+        tool_call("refund", f"call-{n}", order=order).model_copy(update={"content": f"Action: refund[{order}]"})
+        for n, order in enumerate([7, *orders])
+    ]
+    model = scripted(calls[0], "Action: finish[Lyon]", *calls[1:], "Action: finish[Paris]")
+    result = create_reflexion(
+        scripted("Hm."),
+        actor=wrap(model, [refund]),
+        evaluator=lambda attempt: "Paris" in attempt.answer,
+        memory=WindowMemory(),
+    ).invoke(TASK)
+
+    assert (result["success"], refunds) == (True, expected)
+    assert "Refunded 7." in model.prompts[-1]
+
+
 def test_after_a_new_call_a_revision_may_repeat_an_old_one(build, refund, refunds):
     calls = [tool_call("refund", f"call-{n}", order=order) for n, order in enumerate([7, 8, 7])]
     build(scripted(calls[0], "Lyon", *calls[1:], "Paris"), tools=[refund], reflector=scripted("Hm.")).solve()
