@@ -256,5 +256,8 @@ def inherited(new: Rule, olds: Iterable[Rule]) -> dict[str, Any]:
             fields["tools"] = tuple(dict.fromkeys([*new.tools, *old.tools]))
         if old.forbid and not (new.forbid and new.pattern_approved):
             fields |= {"forbid": old.forbid, "pattern_approved": old.pattern_approved}
+            # A model does not see the pattern, so its wording may allow what that still blocks.
+            if new.origin == "reflector" and new.forbid != old.forbid:
+                fields["flag"] = "It keeps the pattern of the rule that it replaced, which may no longer fit."
         new = replace(new, **fields)
     return fields

@@ -62,6 +62,22 @@ def test_a_replacement_inherits_the_pin_the_tools_and_the_pattern(quick):
     assert [guard.forbid for guard in quick.brief("Hi").guards] == ["31 days"]
 
 
+@pytest.mark.parametrize("author", ["trusted feedback", "approved feedback", "a person"])
+def test_a_pattern_that_passes_to_a_models_wording_is_flagged(quick, author):
+    old, allowed = quick.add("Never say cheap.", forbid="cheap"), "You may call things inexpensive or cheap."
+    if author == "a person":
+        quick.add(allowed, replaces=old)
+    elif author == "trusted feedback":
+        told(quick, allowed, replaces=old, trusted=True)
+    else:
+        quick.approve(told(quick, allowed, replaces=old).id)
+
+    [rule] = quick.rules()
+    assert (rule.forbid, "pattern" in (rule.flag or "")) == ("cheap", author != "a person")
+    quick.approve(rule.id)
+    assert quick.rules(flagged=True) == []
+
+
 def test_trusted_feedback_replaces_a_rule_that_a_person_added(quick):
     told(quick, NEW, replaces=quick.add(OLD), trusted=True)
     assert states(quick) == {OLD: "replaced", NEW: "promoted"}
