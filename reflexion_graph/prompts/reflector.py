@@ -50,8 +50,10 @@ is not wrong.
 The agent's tools are {tools}. Under a rule that says when or how one may be called, write "Tools:" and its \
 name.
 
-Under a rule that was given an end, write "Until:" and its last day as YYYY-MM-DD. Under one that starts \
-later than today, write "From:" and its first day. Most rules have neither."""
+Under a rule that was given an end, write "Until:" and its last day as YYYY-MM-DD. Under one that must \
+not be followed before a later day, write "From:" and that day: the agent will not see it until then. News \
+of a coming event, such as a closure, is needed beforehand, so put its dates in its text and write no \
+"From:". Most rules have neither."""
 
 _PATTERN = """\
 If a rule bans certain words or characters, and the agent has just used them, write "Forbid:" under it, with \
