@@ -119,7 +119,10 @@ class Teacher:
 
         skipped: list[Skipped] = []
         if feedback.text or feedback.passed is False:
-            config = merge_configs(ensure_config(self.config), {"callbacks": [meter], "tags": [TAG_NOSTREAM]})
+            config = merge_configs(
+                ensure_config(self.config),
+                {"callbacks": [meter], "tags": [TAG_NOSTREAM], "metadata": {"reflexion_role": "reflector"}},
+            )
             evidence = _evidence(conversation, feedback, tools, stored)
             outcome, skipped = await self._reflect(outcome, evidence, stored.strangers, config)
             if outcome.lesson is None:

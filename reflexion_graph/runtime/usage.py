@@ -64,7 +64,7 @@ class Meter(BaseCallbackHandler):
         self._prices = prices
         self._budget = budget
         self._asked: dict[UUID, Call] = {}
-        self._checks: set[object] = set()
+        self._roles: dict[object, str] = {}
         self._usages: list[Usage] = []
 
     @property
@@ -84,8 +84,9 @@ class Meter(BaseCallbackHandler):
         sent = kwargs.get("invocation_params") or {}
         speed = sent.get("speed") or (sent.get("model_kwargs") or {}).get("speed")
         self._asked[run_id] = Call([metadata.get("ls_model_name", "")], provider, speed)
-        if metadata.get("reflexion_role") == "checker":  # It checks calls in the middle of the actor's work.
-            self._checks.add(run_id)
+        # These two are also asked in the middle of the actor's work: about a call, and by `remember`.
+        if metadata.get("reflexion_role") in ("checker", "reflector"):
+            self._roles[run_id] = metadata["reflexion_role"]
         if must_load(provider):
             self.run_inline = False  # LangChain then calls us in a thread, so the event loop is not blocked.
 
@@ -101,7 +102,7 @@ class Meter(BaseCallbackHandler):
         tokens = tokens_of(getattr(message, "usage_metadata", None) or {})
         if tokens["total_tokens"]:  # A call that reports nothing has an unknown cost, not a cost of 0.
             tokens["cost"] = cost_of(tokens, call, self._prices)
-        role = "checker" if call_id in self._checks else self._role
+        role = self._roles.pop(call_id, self._role)
         by_role = {role: tokens} if role else {}
         usage: Usage = {**tokens, "by_model": {call.names[0]: tokens}, "by_role": by_role}
         self._usages.append(usage)

@@ -27,6 +27,7 @@ def test_what_a_user_teaches_holds_in_their_next_chat_and_in_no_other(build, mem
     assert model.calls[2][-1].text == f'Kept for this user: "{RULE}"'
     assert [RULE in prompt for prompt in model.prompts[3:]] == [True, False]
     assert result["usage"]["total_tokens"] == 45
+    assert result["usage"]["by_role"]["reflector"]["total_tokens"] == 15
 
 
 def test_the_reflectors_reply_is_not_streamed(build, memory):
