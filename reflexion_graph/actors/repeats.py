@@ -24,7 +24,9 @@ class RepeatGuard(BaseCallbackHandler):
         self._tools = dict(tools)
         self._running: dict[UUID, ToolCall] = {}
 
-    def on_tool_start(self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **kwargs: Any) -> None:
+    def on_tool_start(
+        self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **kwargs: Any
+    ) -> None:
         call = ToolCall(name=serialized["name"], args=kwargs.get("inputs") or {}, id=str(run_id))
         self._tools.setdefault(call["name"], is_read_only(kwargs.get("metadata")))
         if earlier := earlier_result(call, self._messages, self._kept_ids, self._tools):

@@ -119,7 +119,9 @@ def test_a_call_that_a_revision_repeats_gets_its_earlier_result(build, refund, r
 @pytest.mark.parametrize(("orders", "expected"), [([7], [7]), ([8, 7], [7, 8, 7])])
 def test_your_own_actor_repeats_a_call_only_after_a_new_one(refund, refunds, wrap, orders, expected):
     calls = [
-        tool_call("refund", f"call-{n}", order=order).model_copy(update={"content": f"Action: refund[{order}]"})
+        tool_call("refund", f"call-{n}", order=order).model_copy(
+            update={"content": f"Action: refund[{order}]"}
+        )
         for n, order in enumerate([7, *orders])
     ]
     model = scripted(calls[0], "Action: finish[Lyon]", *calls[1:], "Action: finish[Paris]")
