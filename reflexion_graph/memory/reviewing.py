@@ -51,7 +51,7 @@ def checked_fields(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def rule_of(keywords: Mapping[str, Any]) -> Rule:
-    return Rule(id="", **{name: keywords[name] for name in _CONTENT if name in keywords})
+    return Rule(id="", origin="person", **{name: keywords[name] for name in _CONTENT if name in keywords})
 
 
 def tool_names(tools: Iterable[Any] | None) -> tuple[str, ...]:
