@@ -10,10 +10,18 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessag
 from reflexion_graph.actors.failure import CallStopped
 from reflexion_graph.core.tool_use import earlier_result, is_read_only
 from reflexion_graph.prompts.loop import ALREADY_RUN
+from reflexion_graph.runtime.langgraph_internals import ToolNodeAnswer
+
+
+class _Repeated(CallStopped, ToolNodeAnswer):
+    """An agent with a `ToolNode` gets it as the result, and goes on. Any other loses its trial."""
+
+    def __repr__(self) -> str:
+        return "A repeated call was not run."  # LangChain logs this, so it must not hold the result.
 
 
 class RepeatGuard(BaseCallbackHandler):
-    """Raises `CallStopped` when a tool is about to start on a call that only repeats one of `kept`."""
+    """Stops a tool that is about to start on a call that only repeats one of `kept`."""
 
     raise_error = True
     ignore_chain = ignore_llm = ignore_chat_model = True
@@ -30,7 +38,7 @@ class RepeatGuard(BaseCallbackHandler):
         call = ToolCall(name=serialized["name"], args=kwargs.get("inputs") or {}, id=str(run_id))
         self._tools.setdefault(call["name"], is_read_only(kwargs.get("metadata")))
         if earlier := earlier_result(call, self._messages, self._kept_ids, self._tools):
-            raise CallStopped(ALREADY_RUN + earlier.text)
+            raise _Repeated(ALREADY_RUN + earlier.text)
         self._running[run_id] = call
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:

@@ -9,10 +9,12 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import get_callback_manager_for_config
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.managed.is_last_step import RemainingStepsManager
+from langgraph.prebuilt.tool_node import ToolInvocationError
 from langgraph.pregel import Pregel
 
 __all__ = [
     "RemainingStepsManager",
+    "ToolNodeAnswer",
     "as_edited",
     "callers_config",
     "hide_from_message_stream",
@@ -25,6 +27,14 @@ Graph = CompiledStateGraph[Any, Any, Any, Any]
 
 _UNREACHABLE = 1_000_000
 _OWN_KEYS = ("__", "checkpoint_", "langgraph_", "lc_", "ls_")
+
+
+class ToolNodeAnswer(ToolInvocationError):  # noqa: N818
+    """The one kind of error that a `ToolNode` gives to its model by default, as the call's result."""
+
+    def __init__(self, message: str) -> None:
+        Exception.__init__(self, message)
+        self.message = message
 
 
 def is_message_stream(handler: BaseCallbackHandler) -> bool:

@@ -117,7 +117,7 @@ def test_a_call_that_a_revision_repeats_gets_its_earlier_result(build, refund, r
 
 @pytest.mark.parametrize("wrap", [create_agent, text_react])
 @pytest.mark.parametrize(("orders", "expected"), [([7], [7]), ([8, 7], [7, 8, 7])])
-def test_your_own_actor_repeats_a_call_only_after_a_new_one(refund, refunds, wrap, orders, expected):
+def test_your_own_actor_repeats_a_call_only_after_a_new_one(refund, refunds, caplog, wrap, orders, expected):
     calls = [
         tool_call("refund", f"call-{n}", order=order).model_copy(
             update={"content": f"Action: refund[{order}]"}
@@ -132,8 +132,9 @@ def test_your_own_actor_repeats_a_call_only_after_a_new_one(refund, refunds, wra
         memory=WindowMemory(),
     ).invoke(TASK)
 
-    assert (result["success"], refunds) == (True, expected)
-    assert "Refunded 7." in model.prompts[-1]
+    assert (result["best_trial"], refunds) == (2, expected)
+    assert ("not run again" in model.calls[-1][-1].text) == (expected == [7])
+    assert "Refunded" not in caplog.text
 
 
 def test_after_a_new_call_a_revision_may_repeat_an_old_one(build, refund, refunds):
