@@ -165,12 +165,17 @@ def test_code_that_does_not_load_is_told_so_once():
     assert (verdict.passed, verdict.feedback.count("SyntaxError")) == (False, 1)
 
 
-async def test_a_pytest_file_may_be_a_path_and_each_of_its_tests_counts():
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+async def test_a_pytest_file_may_be_a_path_and_each_of_its_tests_counts(encoding):
     path = Path("test_add.py")
-    path.write_text(PYTEST_FILE, "utf-8-sig", newline="\r\n")  # noqa: ASYNC240
+    path.write_text(PYTEST_FILE, encoding, newline="\r\n")  # noqa: ASYNC240
     verdict = await UnitTests(path).acall(Attempt(TASK, PRODUCT))
     assert (verdict.passed, verdict.score) == (False, 0.5)
     assert "test_add[1-2-3]" in verdict.feedback
+
+
+def test_a_lone_surrogate_in_the_code_keeps_its_value():
+    assert UnitTests("assert ord(f()) == 0xD800")(Attempt("Write f().", "def f(): return '\ud800'")).passed
 
 
 def test_the_tests_of_a_run_add_to_those_of_the_evaluator():

@@ -127,7 +127,7 @@ class ChromaBackend:
         rows = self._read(table, True, ids=ours, tagged=shared) if ours else []
         if len(rows) >= 0.8 * count:
             return rows
-        ids = database.read(partial(query, n_results=count, where=shared))
+        ids = database.read(partial(query, n_results=count, where=shared)) or []
         return self._read(table, True, ids=ids) if ids else []
 
     def together(self) -> AbstractContextManager[object]:
