@@ -19,7 +19,7 @@ from reflexion_graph.core.state import Input, Output, State
 from reflexion_graph.core.tool_use import described
 from reflexion_graph.models import Model
 from reflexion_graph.nodes import Components
-from reflexion_graph.nodes.tool_calls import ToolCalls, added_tools
+from reflexion_graph.nodes.tool_calls import ToolCalls, added_tools, check_tool_names
 from reflexion_graph.runtime.calls import Step
 
 _OURS = {*State.__annotations__, *Output.__annotations__}
@@ -73,6 +73,7 @@ def choose_actor(
     if actor is None or is_model(actor):
         model = model if actor is None else Model(actor)
         tools = [*added_tools(parts), *(tools or [])]
+        check_tool_names(tools, parts)
         if tools or response_format is not None:
             return ChosenActor(ToolAgent(model, tools, prompt, response_format, [ToolCalls()]))
         return ChosenActor(chat_actor(model, prompt))

@@ -18,6 +18,7 @@ from reflexion_graph.learning.teaching import TEACHING_TOOLS, Chat, teaching_too
 from reflexion_graph.models import Model
 from reflexion_graph.nodes import Components
 from reflexion_graph.prompts.loop import ALREADY_RUN, CALL_AGAIN
+from reflexion_graph.prompts.teaching import FORGET, REMEMBER
 from reflexion_graph.runtime.calls import AWAITED, BLOCKING, Calls, as_coroutine, run_blocking
 
 
@@ -62,6 +63,14 @@ def acting(trial: Acting) -> Iterator[None]:
 
 def added_tools(parts: Components) -> list[BaseTool]:
     return teaching_tools(parts.memory, lambda runtime: _ACTING.get().chat) if parts.teach else []
+
+
+def check_tool_names(tools: Sequence[Any], parts: Components) -> None:
+    """LangChain would let a tool of the user's take the place of ours, and say nothing."""
+    for tool in tools if parts.teach else ():
+        name = getattr(tool, "name", None) or getattr(tool, "__name__", None)
+        if name in TEACHING_TOOLS and getattr(tool, "description", None) not in (REMEMBER, FORGET):
+            raise ValueError(f"`teach=True` adds a tool named `{name}`, and the agent has one. Rename yours.")
 
 
 async def call_tool(request: ToolCallRequest, handler: ToolHandler, calls: Calls) -> ToolResult:

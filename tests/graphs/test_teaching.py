@@ -130,3 +130,11 @@ def test_a_taught_rule_stops_its_users_calls_while_it_waits(build, memory, user,
     loop.solve("Refund me.", as_user(user))
 
     assert paid == expected
+
+
+def test_a_tool_of_the_users_cannot_take_the_place_of_ours_in_silence(build, memory):
+    def remember(note: str) -> str:
+        """Save a note."""
+
+    with pytest.raises(ValueError, match="Rename yours"):
+        build(scripted("Noted."), tools=[remember], memory=memory, teach=True).solve("Hello")

@@ -32,6 +32,7 @@ from reflexion_graph.nodes.finish import conclude
 from reflexion_graph.nodes.recall import read_rules, start
 from reflexion_graph.nodes.reflect import reflect
 from reflexion_graph.nodes.remember import remember
+from reflexion_graph.nodes.tool_calls import check_tool_names
 from reflexion_graph.runtime.calls import AWAITED, Calls, run_blocking
 
 Output = TypeVar("Output")
@@ -61,6 +62,7 @@ class Loop:
 
     async def read_rules(self, run: RunState, request: ModelRequest[Any], calls: Calls) -> RunState:
         """Only a model call shows the agent's tools."""
+        check_tool_names(request.tools, self.parts)
         return await read_rules(run, request.state["messages"], described(request.tools), self.parts, calls)
 
     async def close(self, trial: OpenTrial, agent_state: Mapping[str, Any], calls: Calls) -> None:
