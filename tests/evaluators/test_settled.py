@@ -12,6 +12,7 @@ ONE = "assert f(1) == 1"
         ("python", "assert f(1)", ONE, True),
         ("rust", "assert!(f(1) > 0);", "assert_eq!(f(1), 4);", True),
         ("java", "assertEquals(3, A.f(1));", "assertEquals(4, A.f(1));", False),
+        ("java", "assertEquals(3, f(1));", "assertEquals(4, Solution.f(1));", False),
         ("cpp", "assert(f(1) == 3);", "assert(f(1) == 4);", False),
         ("python", "def test_f():\n    assert f(1) is None", ONE, False),
         ("python", "assert round(f(1), 6) == 0.5", ONE, False),

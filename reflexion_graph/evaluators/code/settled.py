@@ -28,7 +28,8 @@ def stated_calls(test: str, language: str) -> Iterator[str]:
             end = closing(mask, found.end() - 1, within=LONGEST)
             follows = ")" if found["expected"] else (",", "==")
             if end and mask[end:].lstrip().startswith(follows):
-                yield re.sub(r",\s+", ",", line[found.start("callee") : end])
+                # In Java, a test may call the solution's methods with or without their class.
+                yield re.sub(r",\s+", ",", line[found.start("callee") : end]).removeprefix("Solution.")
 
 
 def _stated_in_python(line: str) -> Iterator[str]:
