@@ -74,4 +74,4 @@ def test_every_task_ends_once_and_no_lesson_is_lost_or_doubled(postgres_url, tmp
         assert (len(pupil.calls), set(pupil.calls.values())) == (3 * TASKS, {1})
         lessons = ChromaMemory(chroma_url).lessons()
         assert sorted(lesson.task for lesson in lessons) == sorted(task for _, task in rows)
-        assert not any(lesson.state == "draft" or lesson.repeats for lesson in lessons)
+        assert {lesson.state for lesson in lessons} == {"promoted"}

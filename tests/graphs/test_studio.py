@@ -151,7 +151,7 @@ def test_the_feedback_graph_learns_a_fact_for_the_next_chat(client, folder, scri
     script = "Within 30 days.", f"Rule: {rule}\nRule: Give everyone a refund.", "Within 9 days."
     schemas = client.assistants.get_schemas(client.assistants.search(graph_id="feedback")[0]["assistant_id"])
     assert set(schemas["input_schema"]["properties"]) == {"messages"}
-    assert set(schemas["context_schema"]["properties"]) == {"model", "namespace", "instructions"}
+    assert set(schemas["context_schema"]["properties"]) == {"model", "namespace", "instructions", "enforce"}
 
     def chat(question, *answers):
         thread, form = client.threads.create()["thread_id"], {"model": "anthropic:any", "namespace": "shop"}
