@@ -117,7 +117,9 @@ def test_a_read_only_folder_refuses_writes_and_still_recalls(old_format):
     code = """
 import os
 embeddings = None if sys.argv[2] == "True" else BagOfWords()
-ChromaMemory("warm", embeddings=embeddings).add("Loads all that is needed, while it can be read.")
+# Loads all that is needed, while it can be read.
+rescue(warm := ChromaMemory("warm", embeddings=embeddings))
+warm.brief(TASK)
 import reflexion_graph.memory.migrate
 if os.getuid() == 0:
     os.setuid(65534)
