@@ -56,10 +56,12 @@ class Plan:
     def load_wordings(self, keys: Iterable[str]) -> None:
         if missing := [key for key in keys if key not in self._worded]:
             self._worded |= {key: [] for key in missing}
+            # The ids first. A rule that another worker adds in between must not make its id seem taken.
+            self.load(missing)
             found = history.in_order(self.namespace.find(Change, "wording", missing).values())
             for change in found:
                 self._worded[key_of(change)].append(change.rule)
-            self.load([*missing, *(change.rule for change in found)])
+            self.load(change.rule for change in found)
 
     def changes(self, key: str) -> list[Change]:
         self.load([key])

@@ -62,6 +62,22 @@ def test_workers_that_write_at_once_lose_and_double_nothing(opened, as_processes
             assert len(memory.lessons()) == 12
 
 
+@pytest.mark.parametrize("reads", range(1, 6))
+def test_a_rule_that_another_worker_adds_at_any_moment_is_not_doubled(quick, reads, monkeypatch):
+    quick.add("Seed.")
+    find, done = StoreBackend.find, count(1)
+
+    def overtaken(*arguments, **options):
+        found = find(*arguments, **options)
+        if next(done) == reads:
+            quick.add("Shared.")
+        return found
+
+    monkeypatch.setattr(StoreBackend, "find", overtaken)
+    quick.add("Shared.")
+    assert [(rule.text, rule.repeats) for rule in quick.rules()] == [("Seed.", 0), ("Shared.", 1)]
+
+
 def test_workers_that_forget_at_once_forget_everything(opened):
     memory = opened()
     ids = memory.add_all({"text": f"Rule{number}."} for number in range(6))
