@@ -12,6 +12,7 @@ from reflexion_graph.memory import history
 from reflexion_graph.memory.contradictions import contradicted
 from reflexion_graph.memory.namespace import Namespace, put_step
 from reflexion_graph.memory.records import (
+    LIVE,
     Change,
     Kind,
     Lesson,
@@ -25,8 +26,6 @@ from reflexion_graph.memory.records import (
 from reflexion_graph.memory.wording import key_of
 
 logger = logging.getLogger("reflexion_graph")
-
-_LIVE = ("promoted", "pending")
 
 
 class Plan:
@@ -137,7 +136,7 @@ class Plan:
         if any(old.state == "promoted" for old in taken):
             taken += self._rivals(new, taken)
         for old in taken:
-            if old.state in (*_LIVE, "replaced"):
+            if old.state in (*LIVE, "replaced"):
                 self.change(old.id, "replaced", state="replaced", replaced_by=new.id)
         for old in olds:
             if old in hidden and new.id in old.hides:  # Otherwise each would hide the other.

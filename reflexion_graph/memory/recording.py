@@ -14,6 +14,8 @@ from reflexion_graph.memory.outcome import Changes, Outcome
 from reflexion_graph.memory.patterns import checked_pattern
 from reflexion_graph.memory.plan import Plan, batch_name, inherited
 from reflexion_graph.memory.records import (
+    LIVE,
+    MAX_FEEDBACK,
     MAX_TASK,
     Lesson,
     ProposedRule,
@@ -30,12 +32,10 @@ from reflexion_graph.memory.wording import key_of, seem_to_contradict, wording
 Authority = Literal["person", "evaluator", "stranger"]
 """Trusted feedback sets policy. An evaluator proves a rule of the programmer's own task. All else waits."""
 
-_MAX_FEEDBACK = 2_000
 _REWORDING = 0.8
 _OUTDATED = "It was said before the rule that it would replace."
 _REWORDED = "A person changed this wording before."
 _REPLACED = "It was replaced before."
-_LIVE = ("promoted", "pending")
 
 
 def is_recorded(outcome: Outcome, namespace: Namespace) -> bool:
@@ -105,11 +105,12 @@ class _Learning:
         return "evaluator" if source.owner is None else "stranger"
 
     def _prove(self, lesson: Lesson) -> list[Source | Lesson]:
-        known = self.namespace.get(Source, [digest("proof", lesson.id, lesson.run_id)])
+        key = digest("proof", lesson.id, lesson.run_id)
+        known = self.namespace.get(Source, [key])
         if lesson.state == "retired" or any(each.erased for each in known.values()):
             return []
         source = Source(
-            id=digest("proof", lesson.id, lesson.run_id),
+            id=key,
             owner=lesson.owner or owner_of(self.outcome.user, self.outcome.thread),
             said=lesson.created,
             task=lesson.task,
@@ -121,9 +122,9 @@ class _Learning:
             trusted=lesson.trusted and self.outcome.trusted,
         )
         unproved = {storable(text) for text in self.outcome.unproved}
-        source = self._learn_all([rule for rule in lesson.rules if rule.text not in unproved], source)
         # A guess must not be learned by the next pass either.
         kept = tuple(rule for rule in lesson.rules if rule.text not in unproved)
+        source = self._learn_all(kept, source)
         return [source, replace(lesson, state="promoted", rules=kept, learned=self._wordings(source))]
 
     def _learn_all(self, proposals: Sequence[ProposedRule], source: Source) -> Source:
@@ -156,7 +157,7 @@ class _Learning:
         if not known or key_of(known) != key_of(rule) or known.has_expired():
             known = waiting[0] if reason and waiting else None
         rule = replace(rule, id=known.id if known else plan.new_id(key_of(rule)))
-        if known and known.state in (*_LIVE, "rejected"):
+        if known and known.state in (*LIVE, "rejected"):
             self.said_again.append(known.id)
         # The same words count again only if they are now trusted, and that was all that they waited for.
         may_go_in = known and known.state == "pending" and known.reason not in (_REWORDED, _REPLACED)
@@ -219,7 +220,7 @@ class _Learning:
             return proposed.hold
         if proposed.personal:
             return "It is about one person, and nobody said who the user is."
-        if any(old.state in _LIVE and old.said > source.said for old in olds):
+        if any(old.state in LIVE and old.said > source.said for old in olds):
             return _OUTDATED
         if self.review:
             return "Every rule that a model writes is reviewed."
@@ -246,7 +247,7 @@ class _Learning:
         return False
 
     def _ask(self, source: Source) -> Source:
-        question = Rule(id="", text=storable(source.task, _MAX_FEEDBACK), question=True)
+        question = Rule(id="", text=storable(source.task, MAX_FEEDBACK), question=True)
         known = self.plan.worded(question)
         key = known.id if known else self.plan.new_id(key_of(question))
         self.plan.change(
@@ -331,7 +332,7 @@ class _Learning:
 
     def _has_entered(self, rule: Rule) -> bool:
         before = self.plan.before.get(rule.id, rule)
-        return rule.state in _LIVE and not rule.question and (before is None or before.state != rule.state)
+        return rule.state in LIVE and not rule.question and (before is None or before.state != rule.state)
 
     def _changes(self) -> Changes:
         rules = self.plan.rules(self.plan.before)
@@ -341,9 +342,7 @@ class _Learning:
             added=tuple(added),
             merged=tuple(rule for rule in self.plan.rules(self.said_again) if rule not in added),
             flagged=tuple(rule for before, rule in known if rule.flag and not before.flag),
-            retired=tuple(
-                rule for before, rule in known if before.state in _LIVE and rule.state not in _LIVE
-            ),
+            retired=tuple(rule for before, rule in known if before.state in LIVE and rule.state not in LIVE),
         )
 
 
@@ -358,8 +357,8 @@ def _storable(outcome: Outcome) -> Outcome:
         outcome,
         task=storable(outcome.task, MAX_TASK),
         lesson=outcome.lesson and storable(outcome.lesson),
-        feedback=storable(outcome.feedback, _MAX_FEEDBACK),
-        reply=storable(outcome.reply, _MAX_FEEDBACK),
+        feedback=storable(outcome.feedback, MAX_FEEDBACK),
+        reply=storable(outcome.reply, MAX_FEEDBACK),
         task_id=outcome.task_id and storable(outcome.task_id),
         run_id=storable(outcome.run_id),
         model=outcome.model and storable(outcome.model),
@@ -368,7 +367,7 @@ def _storable(outcome: Outcome) -> Outcome:
 
 
 def source_id(run_id: str | None, feedback: str) -> str:
-    return digest("feedback", run_id and storable(run_id), storable(feedback, _MAX_FEEDBACK))
+    return digest("feedback", run_id and storable(run_id), storable(feedback, MAX_FEEDBACK))
 
 
 def _is_erased(outcome: Outcome, namespace: Namespace) -> bool:

@@ -13,9 +13,11 @@ from reflexion_graph.core.text import encodable, shorten
 FORMAT = 3
 MAX_TEXT = 10_000
 MAX_TASK = 20_000
+MAX_FEEDBACK = 2_000
 
 RuleState = Literal["pending", "promoted", "replaced", "retired", "rejected", "undone", "expired"]
 STATES: tuple[RuleState, ...] = get_args(RuleState)
+LIVE: tuple[RuleState, ...] = ("promoted", "pending")
 Kind = Literal[
     "added",
     "learned",

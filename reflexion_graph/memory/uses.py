@@ -7,7 +7,7 @@ from dataclasses import replace
 from reflexion_graph.memory.namespace import Namespace
 from reflexion_graph.memory.outcome import Outcome
 from reflexion_graph.memory.plan import batch_name
-from reflexion_graph.memory.records import Rule, Use, digest, storable, timestamp
+from reflexion_graph.memory.records import MAX_FEEDBACK, Rule, Use, digest, storable, timestamp
 
 _RECENT_USES = 10
 """A rule is judged on its latest uses, so a long good record cannot hide that it has become wrong."""
@@ -86,7 +86,7 @@ def use_id(run_id: str) -> str:
 
 
 def feedback_key(text: str, passed: bool | None, trusted: bool) -> str:
-    return digest(storable(text, 2_000), passed, trusted)
+    return digest(storable(text, MAX_FEEDBACK), passed, trusted)
 
 
 def _feedback_key(outcome: Outcome) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 import pytest
 from langchain.agents import create_agent
+from langchain_core.tools import tool
 from langgraph.store.memory import InMemoryStore
 
 from reflexion_graph import ReflexionMiddleware, create_reflexion
@@ -60,3 +61,19 @@ def build(request):
         return Driver(graph, request.param.endswith("async"))
 
     return build
+
+
+@pytest.fixture
+def refunds():
+    return []
+
+
+@pytest.fixture
+def refund(refunds):
+    @tool
+    def refund(order: int) -> str:
+        """Refund an order."""
+        refunds.append(order)
+        return f"Refunded {order}."
+
+    return refund

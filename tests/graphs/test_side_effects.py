@@ -18,22 +18,6 @@ from tests.fakes import ScriptedModel, scripted, tool_call
 TASK = {"task": "Refund order 7."}
 
 
-@pytest.fixture
-def refunds():
-    return []
-
-
-@pytest.fixture
-def refund(refunds):
-    @tool
-    def refund(order: int) -> str:
-        """Refund an order."""
-        refunds.append(order)
-        return f"Refunded {order}."
-
-    return refund
-
-
 def refunding():
     """Refunds order 7 unless it can see that it has."""
     ids = count()

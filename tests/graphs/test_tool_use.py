@@ -14,22 +14,6 @@ from reflexion_graph.actors import TrialFailed
 from tests.fakes import ScriptedModel, scripted, tool_call
 
 
-@pytest.fixture
-def refunds():
-    return []
-
-
-@pytest.fixture
-def refund(refunds):
-    @tool
-    def refund(order: int) -> str:
-        """Refund an order."""
-        refunds.append(order)
-        return f"Refunded {order}."
-
-    return refund
-
-
 def refunding(*replies):
     """Refunds order 7 unless it can see that it has, then gives the next reply."""
     ids, replies = count(), iter(replies)

@@ -10,12 +10,11 @@ from reflexion_graph.memory.exchange import Records
 from reflexion_graph.memory.migrate.events import USES, Event
 from reflexion_graph.memory.migrate.states import final_states, keeps_failing
 from reflexion_graph.memory.recording import source_id
-from reflexion_graph.memory.records import Change, Kind, Lesson, Rule, Source, Use, digest, storable
+from reflexion_graph.memory.records import LIVE, Change, Kind, Lesson, Rule, Source, Use, digest, storable
 from reflexion_graph.memory.uses import feedback_key, use_id
 from reflexion_graph.memory.wording import key_of
 
 _REVIEWS = ("approved", "rejected", "edited", "pinned")
-_LIVE = ("promoted", "pending")
 
 
 def converted(events: Iterable[Event], earlier: Sequence[Change] = ()) -> Records:
@@ -139,7 +138,7 @@ class _Conversion:
             self._change(event, rule.id, "retired", self._source(event, rule.id), state="retired")
 
     def _replace(self, event: Event, old: Rule, key: str) -> None:
-        if old.state in (*_LIVE, "replaced") and old.id != key:
+        if old.state in (*LIVE, "replaced") and old.id != key:
             self._change(event, old.id, "replaced", state="replaced", replaced_by=key)
 
     def _withdraw_claims(self, event: Event, rule: Rule) -> None:
