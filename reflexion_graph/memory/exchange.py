@@ -3,26 +3,31 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import ValidationError
 
-from reflexion_graph.memory import history, reviewing
+from reflexion_graph.memory import history, opening, reviewing
 from reflexion_graph.memory.embedder import Vector
 from reflexion_graph.memory.errors import FormatError
+from reflexion_graph.memory.markdown.syntax import Settings
 from reflexion_graph.memory.namespace import Namespace, as_json, from_json, put_step
 from reflexion_graph.memory.plan import Plan
-from reflexion_graph.memory.records import FORMAT, Change, Lesson, Moment, Rule, Source, Use
+from reflexion_graph.memory.records import FORMAT, Change, Lesson, Rule, Source, Use
+from reflexion_graph.memory.wording import key_of
 from reflexion_graph.runtime.files import replace_file
 from reflexion_graph.runtime.rows.reader import read_rows
+from reflexion_graph.runtime.rows.row import Row
 
 File = str | os.PathLike[str] | IO[str] | IO[bytes]
 
 # JSON allows these bare, but they break lines in some readers and drive terminals.
 _UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_OLDER_FIELDS = {"rule", "task_id", "origin", "state", "events", "history", "created"}
 
 
 @dataclass
@@ -44,19 +49,12 @@ class Records:
         self.uses += other.uses
 
 
-class _OwnLine(BaseModel):
+class _OwnLine(Settings):
     """A rule as a person writes it, with as little as `text`."""
-
-    model_config = ConfigDict(extra="forbid")
 
     text: str
     task: str | None = None
-    pinned: bool = False
     user: str | int | None = None
-    starts: Moment = None
-    expires: Moment = None
-    tools: list[str] = []
-    forbid: str | None = None
 
 
 def read_all(namespace: Namespace) -> Records:
@@ -103,8 +101,65 @@ def merge_in(namespace: Namespace, records: Records, vectors: Mapping[str, Vecto
     namespace.write(steps, vectors=vectors)
 
 
-def import_(namespace: Namespace, records: Records) -> None:
-    """Merge in an export, and flag those of its rules that seem to contradict one that was here."""
+def copy(source: Namespace, target: Namespace, *, rules_only: bool) -> None:
+    """With `rules_only`, those that are no user's own. Of their sources only the task stays, to pick by."""
+    records, table = read_all(source), source.rules_table()
+    stored = source.with_vectors(source.backend.find(table, vectors=True) if table else [])
+    if rules_only:
+        ids = {rule.id for rule, _ in stored if rule.user is None and not rule.question}
+        cited = [each for each in records.sources if not ids.isdisjoint(each.rules)]
+        records = Records(
+            [change for change in records.changes if change.rule in ids],
+            [replace(each, feedback="", reply="", serves={}) for each in cited],
+        )
+    merge_in(target, records, {rule.text: vector for rule, vector in stored})
+
+
+def export(namespace: Namespace, file: str | os.PathLike[str] | IO[str]) -> int:
+    """A file is replaced only by a whole export, and only if it is an export itself."""
+    records = read_all(namespace)
+    lines = _lines(records)
+    if not isinstance(file, str | os.PathLike):
+        file.writelines(lines)
+        return records.count()
+    path = Path(file)
+    if path.is_file() and path.stat().st_size:
+        if not lines:
+            raise nothing_to_export(namespace, file)
+        with path.open("rb") as old:
+            if old.read(11) != b'{"format": ':
+                raise ValueError(f"{file} is not an export, so it was kept. Name another file, or delete it.")
+    replace_file(path, lines)
+    return records.count()
+
+
+def nothing_to_export(namespace: Namespace, file: object) -> ValueError:
+    """The likely cause is a wrong namespace."""
+    held = ", ".join(map(repr, opening.namespaces(namespace.backend))) or "none"
+    return ValueError(f"There is nothing to export, so {file} was not written. Namespaces here: {held}.")
+
+
+def _lines(records: Records) -> list[str]:
+    by_rule: dict[str, list[Change]] = {}
+    for change in records.changes:
+        by_rule.setdefault(change.rule, []).append(change)
+    rows: list[dict[str, Any]] = []
+    for changes in by_rule.values():
+        if rule := history.rule_from(changes, ""):
+            row = {"record": "rule", "id": rule.id, "text": rule.text, "state": rule.state}
+            rows.append({**row, "history": list(map(as_json, changes))})
+    for record in (*records.lessons, *records.sources, *records.uses):
+        rows.append({"record": type(record).__name__.lower(), **as_json(record)})
+    texts = (json.dumps({"format": FORMAT, **row}, ensure_ascii=False) for row in rows)
+    return [_UNSAFE.sub(lambda found: json.dumps(found[0])[1:-1], text) + "\n" for text in texts]
+
+
+def import_(namespace: Namespace, file: File, by: str | None, batch: str | None) -> int:
+    """Merge in what was exported, and add those of a person's own lines whose words are new here."""
+    try:
+        records, own = _read(file)
+    except ValueError as error:
+        raise FormatError(f"{str(error).rstrip('.')}. Nothing was imported.") from error
     here = namespace.find(Rule, "state", ["promoted"]) if records.changes else {}
     merge_in(namespace, records)
     if here:
@@ -112,104 +167,47 @@ def import_(namespace: Namespace, records: Records) -> None:
         plan.flag_contradictions([rule for rule in plan.rules(new) if rule.state == "promoted"], ignored=new)
         plan.save()
 
-
-def copy(source: Namespace, target: Namespace, *, rules_only: bool) -> None:
-    records, table = read_all(source), source.rules_table()
-    if rules_only:
-        records = _shared_rules(source, records)
-    stored = source.with_vectors(source.backend.find(table, vectors=True) if table else [])
-    merge_in(target, records, {rule.text: vector for rule, vector in stored})
+    plan = Plan(namespace, by, batch)
+    rules = [reviewing.rule_of(each) for each in own]
+    plan.load_wordings(map(key_of, rules))
+    reviewing.add(plan, [each for each, rule in zip(own, rules, strict=True) if not plan.worded(rule)], [])
+    return records.count() + len({(key_of(rule), rule.starts, rule.expires) for rule in rules})
 
 
-def _shared_rules(namespace: Namespace, records: Records) -> Records:
-    """The rules that are no user's own. Of their sources only the task stays, by which rules are picked."""
-    ids = {key for key, rule in namespace.find(Rule).items() if rule.user is None and not rule.question}
-    sources = [
-        replace(source, feedback="", reply="", serves={})
-        for source in records.sources
-        if not ids.isdisjoint(source.rules)
-    ]
-    return Records([change for change in records.changes if change.rule in ids], sources)
-
-
-def lines(records: Records) -> list[str]:
-    by_rule: dict[str, list[Change]] = {}
-    for change in records.changes:
-        by_rule.setdefault(change.rule, []).append(change)
-    rows: list[dict[str, Any]] = [
-        {
-            "record": "rule",
-            "id": rule.id,
-            "text": rule.text,
-            "state": rule.state,
-            "history": list(map(as_json, changes)),
-        }
-        for changes in by_rule.values()
-        if (rule := history.rule_from(changes, ""))
-    ]
-    for record in (*records.lessons, *records.sources, *records.uses):
-        rows.append({"record": type(record).__name__.lower(), **as_json(record)})
-    texts = (json.dumps({"format": FORMAT, **row}, ensure_ascii=False) for row in rows)
-    return [_UNSAFE.sub(lambda found: json.dumps(found[0])[1:-1], text) + "\n" for text in texts]
-
-
-def write(lines: Sequence[str], file: str | os.PathLike[str] | IO[str], namespaces: Iterable[str]) -> None:
-    """A file is replaced only by a whole export, and only if it is an export itself."""
-    if not isinstance(file, str | os.PathLike):
-        file.writelines(lines)
-        return
-    path = Path(file)
-    if path.is_file() and path.stat().st_size:
-        if not lines:
-            held = ", ".join(map(repr, namespaces)) or "none"
-            raise ValueError(f"There is nothing to export, so {file} was kept. Namespaces here: {held}.")
-        with path.open("rb") as old:
-            if not old.read(11) == b'{"format": ':
-                raise ValueError(f"{file} is not an export, so it was kept. Name another file, or delete it.")
-    replace_file(path, lines)
-
-
-def read(file: File) -> tuple[Records, list[dict[str, Any]]]:
+def _read(file: File) -> tuple[Records, list[dict[str, Any]]]:
     """The exported records of a file, and the checked keywords of each rule that a person wrote in it."""
     records, own, older = Records(), [], []
-    try:
-        for row in read_rows(file, columns=["text"]):
-            with row.named_in_errors():
-                version = row.fields.get("format")
-                if version == FORMAT:
-                    records.extend(_records({k: v for k, v in row.fields.items() if k != "format"}))
-                elif isinstance(version, int) and version > FORMAT:
-                    raise ValueError(f"its format {version} is newer than {FORMAT}: upgrade reflexion-graph")
-                elif version is None and row.fields.keys().isdisjoint(_OLDER_FIELDS):
-                    own.append(_own_rule(row.fields))
-                else:
-                    older.append(row)
-        if older:
-            from reflexion_graph.memory.migrate import from_export
+    for row in read_rows(file, columns=["text"]):
+        with faults_named(row):
+            version = row.fields.get("format")
+            if version == FORMAT:
+                _add_record(records, row.fields)
+            elif isinstance(version, int) and version > FORMAT:
+                raise ValueError(f"its format {version} is newer than {FORMAT}: upgrade reflexion-graph")
+            elif version is None and row.fields.keys().isdisjoint(_OLDER_FIELDS):
+                line = _OwnLine.model_validate({name: row.fields[name] for name in row.filled(*row.fields)})
+                own.append(reviewing.checked_fields(line.model_dump(exclude_defaults=True)))
+            else:
+                older.append(row)
+    if older:
+        from reflexion_graph.memory.migrate import from_export
 
-            records.extend(from_export(older))
-    except ValueError as error:
-        raise FormatError(f"{str(error).rstrip('.')}. Nothing was imported.") from error
+        records.extend(from_export(older))
     return records, own
 
 
-_OLDER_FIELDS = {"rule", "task_id", "origin", "state", "events", "history", "created"}
-
-
-def _records(fields: dict[str, Any]) -> Records:
-    try:
-        match fields.pop("record", None):
-            case "lesson":
-                return Records(lessons=[from_json(Lesson, fields)])
-            case "source":
-                return Records(sources=[from_json(Source, fields)])
-            case "use":
-                return Records(uses=[from_json(Use, fields)])
-            case "rule":
-                return Records(changes=_checked_history(fields))
-    except ValidationError as error:
-        raise ValueError(fault_in(error)) from None
-    raise ValueError("its `record` is not rule, lesson, source or use")
+def _add_record(records: Records, fields: Mapping[str, Any]) -> None:
+    match fields.get("record"):
+        case "lesson":
+            records.lessons.append(from_json(Lesson, fields))
+        case "source":
+            records.sources.append(from_json(Source, fields))
+        case "use":
+            records.uses.append(from_json(Use, fields))
+        case "rule":
+            records.changes += _checked_history(fields)
+        case _:
+            raise ValueError("its `record` is not rule, lesson, source or use")
 
 
 def _checked_history(fields: Mapping[str, Any]) -> list[Change]:
@@ -228,21 +226,15 @@ def _checked_history(fields: Mapping[str, Any]) -> list[Change]:
     return changes
 
 
-def _own_rule(fields: Mapping[str, Any]) -> dict[str, Any]:
-    try:
-        line = _OwnLine.model_validate(
-            {name: value for name, value in fields.items() if value not in ("", None)}
-        )
-    except ValidationError as error:
-        raise ValueError(fault_in(error)) from None
-    return reviewing.checked_fields(line.model_dump(exclude_defaults=True))
-
-
-def fault_in(error: ValidationError) -> str:
-    fault = error.errors()[0]
-    name = str(fault["loc"][0])[:40] if fault["loc"] else "value"
-    if fault["type"] == "missing":
-        return f"it has no `{name}`"
-    if fault["type"] == "extra_forbidden":
-        return f"it has an unknown field `{name}`"
-    return f"it has a bad `{name}`: {fault['msg']}"
+@contextmanager
+def faults_named(row: Row) -> Iterator[None]:
+    """Name the row in any `ValueError`, and put pydantic's in plain words."""
+    with row.named_in_errors():
+        try:
+            yield
+        except ValidationError as error:
+            fault = error.errors()[0]
+            name = str(fault["loc"][0])[:40] if fault["loc"] else "value"
+            causes = {"missing": f"no `{name}`", "extra_forbidden": f"an unknown field `{name}`"}
+            cause = causes.get(fault["type"], f"a bad `{name}`: {fault['msg']}")
+            raise ValueError(f"it has {cause}") from None

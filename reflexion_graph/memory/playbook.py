@@ -24,7 +24,7 @@ from reflexion_graph.memory.namespace import Namespace
 from reflexion_graph.memory.outcome import Changes, Outcome
 from reflexion_graph.memory.plan import Plan, batch_name
 from reflexion_graph.memory.records import STATES, Change, Lesson, Rule, RuleState, digest, is_id, owner_of
-from reflexion_graph.memory.wording import key_of, tokens
+from reflexion_graph.memory.wording import tokens
 
 Names = str | Sequence[str] | None
 """A namespace, or several from the general to the particular. `None` stands for the memory's own."""
@@ -221,27 +221,6 @@ class Playbook:
             if rule.conflicts
         }
 
-    def worded(
-        self,
-        texts: Iterable[str],
-        *,
-        user: User = None,
-        starts: date | None = None,
-        expires: date | None = None,
-        namespace: Names = None,
-    ) -> dict[str, Rule]:
-        """For each text that a rule for some of these days has or once had, that rule, in any state."""
-        plan = Plan(self._last(namespace))
-        wanted = [
-            Rule(id="", text=text, user=user_id(user), starts=starts, expires=expires) for text in texts
-        ]
-        plan.load_wordings(map(key_of, wanted))
-        return {like.text: rule for like in wanted if (rule := plan.worded(like))}
-
-    def forgotten(self, texts: Iterable[str], *, namespace: Names = None) -> set[str]:
-        """Those of `texts` that were a wording of a rule that has been erased."""
-        return erasure.forgotten(self._current(namespace), texts)
-
     def history(self, id: str, *, namespace: Names = None) -> list[Change]:  # noqa: A002
         """What happened to a rule, oldest first, with all its wordings and those merged into it."""
         Plan(self._last(namespace)).known([id])
@@ -410,13 +389,12 @@ class Playbook:
         expires: date | EllipsisType | None = ...,
         tools: Iterable[Any] | EllipsisType = ...,
         forbid: str | EllipsisType | None = ...,
-        file: str | EllipsisType | None = ...,
         by: str | None = None,
         batch: str | None = None,
         namespace: Names = None,
     ) -> None:
         """Change what is given. `None` clears a date or a pattern. The id, the record and the state stay."""
-        given = {"starts": starts, "expires": expires, "tools": tools, "forbid": forbid, "file": file}
+        given = {"starts": starts, "expires": expires, "tools": tools, "forbid": forbid}
         given["text"] = ... if text is None else text
         fields = reviewing.checked_fields({name: value for name, value in given.items() if value is not ...})
         reviewing.edit(self._plan(namespace, by, batch), id, fields)
@@ -482,28 +460,17 @@ class Playbook:
 
     def export_lessons(self, file: str | os.PathLike[str] | IO[str], *, namespace: Names = None) -> int:
         """Write everything as JSON Lines, users' words included. Return how many rules and lessons."""
-        records = exchange.read_all(self._last(namespace))
-        lines = exchange.lines(records)
-        exchange.write(lines, file, [] if lines else self.namespaces())
-        return records.count()
+        return exchange.export(self._last(namespace), file)
 
     def import_lessons(
         self, file: exchange.File, *, by: str | None = None, batch: str | None = None, namespace: Names = None
     ) -> int:
         """Merge in an export or a list of rules, and return how many it held. A bad line stops all of it."""
-        space = self._writable(namespace)
-        records, own = exchange.read(file)
-        exchange.import_(space, records)
-        plan = Plan(space)
-        rules = [reviewing.rule_of(each) for each in own]
-        plan.load_wordings(map(key_of, rules))
-        new = [each for each, rule in zip(own, rules, strict=True) if not plan.worded(rule)]
-        self.add_all(new, by=by, batch=batch, namespace=namespace)
-        return records.count() + len({(key_of(rule), rule.starts, rule.expires) for rule in rules})
+        return exchange.import_(self._writable(namespace), file, by, batch)
 
     def export_markdown(self, path: str | os.PathLike[str] | None = None, *, namespace: Names = None) -> str:
         """The rules in use as a list, pinned ones first. In `path`, only our own lines change."""
-        return handbook.export(self.with_namespace(self.layers(namespace)), path)
+        return handbook.export(self._last(namespace), path)
 
     def import_markdown(
         self,
@@ -516,8 +483,8 @@ class Playbook:
         namespace: Names = None,
     ) -> handbook.Difference:
         """Add a handbook's new rules. With `sync`, also change and retire those from it, to match it."""
-        memory = self.with_namespace(self.layers(namespace))
-        return handbook.import_(memory, file, sync=sync, dry_run=dry_run, batch=batch, by=by)
+        space = self._last(namespace) if dry_run else self._writable(namespace)
+        return handbook.import_(space, file, sync=sync, dry_run=dry_run, batch=batch, by=by)
 
     def copy(
         self,

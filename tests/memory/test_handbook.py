@@ -253,3 +253,14 @@ def test_a_file_that_is_its_own_handbook_says_nothing_twice(quick):
 
     assert AGENTS.read_text().count("Swear") == 1
     assert len(quick.import_markdown(AGENTS, sync=True).unchanged) == 2
+
+
+def test_sync_changes_the_right_one_of_two_rules_with_the_same_words(quick):
+    def closed(day, more=""):
+        return f'Closed. <!-- reflexion: {{"starts": "{day}", "expires": "{day}"{more}}} -->'
+
+    later = SOON + timedelta(days=7)
+    synced(quick, closed(SOON), closed(later))
+    synced(quick, closed(SOON), closed(later, ', "pinned": true'))
+
+    assert [(rule.starts, rule.pinned) for rule in quick.rules()] == [(SOON, False), (later, True)]

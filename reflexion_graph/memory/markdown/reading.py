@@ -1,16 +1,16 @@
 """Reading a handbook as rules that each make sense alone."""
 
 import re
-import textwrap
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
 from reflexion_graph.memory.errors import FormatError
 from reflexion_graph.memory.markdown import syntax
+from reflexion_graph.memory.markdown.blocks import Blocks, Skipped, line_of, parts_of
 from reflexion_graph.memory.records import MAX_TEXT
 
 _LONGEST_LEAD_IN = 200
@@ -26,14 +26,8 @@ _CODE = ("fence", "code_block")
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(?:#[^\n]*\n)*\w[\w-]*:.*?\n---[ \t]*$", re.DOTALL | re.MULTILINE)
 """The parser's plugin for this also swallows a first item such as "- `--force` is banned"."""
 _PASTED_BULLET = re.compile(r"^( *)[\u2022\u25aa\u25cf\u25e6\u00b7\uf0b7][ \t]*", re.MULTILINE)
-_CHECKBOX = re.compile(r"\A\[[ xX]\] ")
 _BOLD_LINE = re.compile(r"(\*\*|__)([^*_\n]*[^*_\n:])\1")
 _SENTENCE_END = re.compile(r"[.!?\u3002\uff01\uff1f][\"'\u201d)*_]*$")
-_HIDDEN = re.compile(
-    r"(?P<code>(?<!`)(?P<ticks>`+)(?!`).+?(?<!`)(?P=ticks)(?!`))"
-    r"| ?(?:(?P<comment><!--.*?(?:-->|\Z))|~~(?=\S).+?~~|<(?P<tag>del|s|strike)>.*?</(?P=tag)>)",
-    re.DOTALL,
-)
 _NO_WORDS = re.compile(r"(?:\s|</\w+>|<(?:img|br|hr)\b[^<>]*>|!\[[^\]]*\]\([^)]*\)|\[[^\]]*\]\(#[^)]*\))+")
 """Pictures, closing tags, and the links of a table of contents."""
 _POINTS_AHEAD = re.compile(r"\b(?:following|below|these)\b[^.]*\.$", re.IGNORECASE)
@@ -52,108 +46,95 @@ class Entry:
 
     line: int
     text: str
-    settings: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any]
     """Those of `pinned`, `tools`, `forbid`, `starts` and `expires` that it sets."""
-    exported: bool = False
+    exported: bool
     """Whether an export may have written it: it is in our section, or the file is one plain list."""
-
-
-@dataclass(frozen=True)
-class Skipped:
-    """A part of a file that was not imported."""
-
-    line: int
-    text: str
-    reason: str
 
 
 def read(document: str) -> tuple[list[Entry], list[Skipped]]:
     """The rules of a Markdown document, and all else that it says."""
-    reader = _Reader(document)
-    while reader.blocks:
-        reader.read_block()
-    reader.close_headings()
-    return reader.entries, sorted(reader.skipped, key=lambda part: part.line)
+    document = re.sub(r"\r\n?", "\n", document)
+    # A list that was pasted from a word processor has these, and Markdown would see no item there.
+    document = _PASTED_BULLET.sub(r"\1- ", document.replace("\u00a0", " "))
+    skipped = []
+    if front := _FRONT_MATTER.match(document):
+        skipped.append(Skipped(1, front[0], "front matter"))
+        document = "\n" * front[0].count("\n") + document[front.end() :]
+    tokens = syntax.PARSER.parse(document)
+    if deep := next((token for token in tokens if token.level >= _DEEPEST - 1 and token.map), None):
+        raise FormatError(f"Line {line_of(deep)} is nested too deeply.")
+
+    # Our section is read apart, since exported rules carry their own headings.
+    typed = _Reader(document, exported=False)
+    exported = _Reader(document, exported=True)
+    nodes = Node(tokens).children
+    reader = exported if [node.type for node in nodes] == ["bullet_list"] else typed
+    for node in nodes:
+        reader.unread.append(node)
+        if node.token and (marker := syntax.marker(node.token)):
+            node.token.type = "hr"  # Like a line across the page, it ends what came before it.
+            reader = exported if marker == syntax.START else typed
+    entries = sorted([*typed.read(), *exported.read()], key=lambda entry: entry.line)
+    skipped += [*typed.blocks.skipped, *exported.blocks.skipped]
+    return entries, sorted(skipped, key=lambda part: part.line)
 
 
 class _Reader:
-    def __init__(self, document: str) -> None:
-        self.entries: list[Entry] = []
-        self.skipped: list[Skipped] = []
-        document = re.sub(r"\r\n?", "\n", document)
-        # A list that was pasted from a word processor has these, and Markdown would see no item there.
-        document = _PASTED_BULLET.sub(r"\1- ", document.replace("\u00a0", " "))
-        if front := _FRONT_MATTER.match(document):
-            self.skipped.append(Skipped(1, front[0], "front matter"))
-            document = "\n" * front[0].count("\n") + document[front.end() :]
-        tokens = syntax.PARSER.parse(document)
-        if deep := next((token for token in tokens if token.level >= _DEEPEST - 1 and token.map), None):
-            raise FormatError(f"Line {_line(deep)} is nested too deeply.")
-        self.blocks = deque(Node(tokens).children)
-        self._lines = document.split("\n")
-        self._headings: dict[int, str] = {}
-        self._unused_headings: dict[int, Node] = {}
-        self._outside_section: dict[int, str] = {}
-        self._settings: dict[str, Any] = {}
-        self._in_export = [block.type for block in self.blocks] == ["bullet_list"]
+    """Decides which blocks make one rule, and which headings and lead-in it needs."""
 
-    def read_block(self, lead_in: str = "") -> None:
-        block = self.blocks.popleft()
-        if _is_marker(block):
-            self._in_export = block.content.strip() == syntax.START
-            # Exported rules carry their own headings.
-            self._headings, self._outside_section = self._outside_section, self._headings
-        elif level := self._level(block):
+    def __init__(self, document: str, *, exported: bool) -> None:
+        self.unread = deque[Node]()
+        self.blocks = Blocks(document)
+        self._exported = exported
+        self._entries: list[Entry] = []
+        self._headings: list[str] = []
+
+    def read(self, level: int = 0) -> list[Entry]:
+        """Read up to the next heading of this level or above, and return the rules found there."""
+        count = len(self._entries)
+        while self._next_is_under(level):
+            self._read_block()
+        return self._entries[count:]
+
+    def _read_block(self, lead_in: str = "") -> None:
+        block = self.unread.popleft()
+        if level := _level(block):
             self._read_heading(block, level)
         elif block.type in _PARTED:
             self._read_parts(block, lead_in)
         elif block.type != "hr":
             self._read_prose(block)
 
-    def _level(self, block: Node) -> int | None:
-        if block.type == "heading":
-            return int(block.tag[1])
-        bold = _BOLD_LINE.fullmatch(block.children[0].content) if block.type == "paragraph" else None
-        if bold and not _SENTENCE_END.search(bold[2]) and not _NEEDS_EVERY_ITEM.search(bold[2]):
-            return _BOLD_LINE_LEVEL
-        return None
-
     def _read_heading(self, block: Node, level: int) -> None:
-        text = _BOLD_LINE.sub(r"\2", self._text(block))
-        self._headings = {above: name for above, name in self._headings.items() if above < level}
-        self.close_headings(level)
+        text = _BOLD_LINE.sub(r"\2", self.blocks.text(block))
         if not text and block.children[0].content:
             while self._next_is_under(level):
-                self._skip(self.blocks.popleft(), "under a heading that is struck out")
+                self.blocks.skip(self.unread.popleft(), "under a heading that is struck out")
         elif not self._next_is_under(level) and (level == _BOLD_LINE_LEVEL or _SENTENCE_END.search(text)):
             self._add(block, text)
         elif not _NAMES_NOTHING.fullmatch(text) and not (level == 1 and _NAMES_THE_FILE.search(text)):
-            self._headings[level] = text.rstrip(":")
-            self._unused_headings[level] = block
-
-    def close_headings(self, level: int = 1) -> None:
-        for closed in [each for each in self._unused_headings if each >= level]:
-            self._skip(self._unused_headings.pop(closed), "no rule is under it")
-
-    def _next_is_under(self, level: int) -> bool:
-        return bool(self.blocks) and (self._level(self.blocks[0]) or level + 1) > level
+            self._headings.append(text.rstrip(":"))
+            if not self.read(level):
+                self.blocks.skip(block, "no rule is under it")
+            self._headings.pop()
 
     def _read_prose(self, block: Node) -> None:
-        text = self._text(block)
+        text = self.blocks.text(block)
         if not text:
-            if self._source(block).rstrip("~*_").endswith(":") and self._next_is(*_PARTED, *_CODE):
-                self._skip(self.blocks.popleft(), "under a lead-in that is struck out")
+            if self.blocks.source(block).rstrip("~*_").endswith(":") and self._next_is(*_PARTED, *_CODE):
+                self.blocks.skip(self.unread.popleft(), "under a lead-in that is struck out")
             return
         while text.endswith(":") and self._next_is("paragraph", "blockquote"):
-            text = f"{text} {self._text(self.blocks.popleft())}".strip()
+            text = f"{text} {self._take()}".strip()
         text = self._with_code(text)
         if self._next_is(*_PARTED) and _leads_in(text):
-            count = len(self.entries)
+            count = len(self._entries)
             # A comment, or another kind of bullet, ends Markdown's list but not the author's.
             while self._next_is(*_PARTED) or self._next_is_comment():
-                self.read_block(lead_in=text)
-            if len(self.entries) == count:
-                self.skipped.append(Skipped(_line(block), text, "no rule is under it"))
+                self._read_block(lead_in=text)
+            if len(self._entries) == count:
+                self.blocks.skipped.append(Skipped(line_of(block), text, "no rule is under it"))
         elif block.type == "paragraph" and _is_plain_list(block):
             for offset, line in enumerate(text.splitlines()):
                 self._add(block, line, offset)
@@ -162,32 +143,33 @@ class _Reader:
 
     def _read_parts(self, block: Node, lead_in: str) -> None:
         """A list or a table: one rule for each item or row, unless they only make sense together."""
-        fits = len(lead_in + self._source(block)) < _LONGEST_LIST
+        fits = len(lead_in + self.blocks.source(block)) < _LONGEST_LIST
         if fits and block.type == "ordered_list":
             self._add(block, _joined(lead_in, self._steps(block)))
-        elif fits and lead_in and _belong_together(lead_in, list(map(self._source, block.children))):
-            self._add(block, _joined(lead_in, self._with_code(self._text(block))))
+        elif fits and lead_in and _belong_together(lead_in, list(map(self.blocks.source, block.children))):
+            self._add(block, _joined(lead_in, self._with_code(self.blocks.text(block))))
         else:
-            for part in _rows(block) if block.type == "table" else block.children:
-                text = self._text(part)
+            parts = parts_of(block)
+            for part in parts:
+                text = self.blocks.text(part)
                 if text and part.info:
                     text = f"{part.info}. {text}"
-                if text.endswith(":") and not part.next_sibling and self._next_is(*_PARTED):
-                    text += "\n" + self._text(self.blocks.popleft())
-                self._add(part, _joined(lead_in, text if part.next_sibling else self._with_code(text)))
+                if part is parts[-1] and text.endswith(":") and self._next_is(*_PARTED):
+                    text += "\n" + self._take()
+                self._add(part, _joined(lead_in, self._with_code(text) if part is parts[-1] else text))
 
     def _steps(self, block: Node) -> str:
         """What is not indented under its step ends Markdown's list, but not the steps."""
-        steps = self._with_code(self._text(block))
+        steps = self._with_code(self.blocks.text(block))
         while count := self._blocks_to_next_step(room=_LONGEST_LIST - len(steps)):
-            texts = [self._text(self.blocks.popleft()) for _ in range(count)]
+            texts = [self._take() for _ in range(count)]
             steps = self._with_code("\n".join(filter(None, [steps, *texts])))
         return steps
 
     def _blocks_to_next_step(self, room: float) -> int:
-        for count, block in enumerate(self.blocks, 1):
-            room -= len(self._source(block))
-            if room < 0 or block.type in ("heading", "hr") or _is_marker(block):
+        for count, block in enumerate(self.unread, 1):
+            room -= len(self.blocks.source(block))
+            if room < 0 or block.type in ("heading", "hr"):
                 break
             if block.type == "ordered_list":
                 return count if int(block.attrs.get("start", 1)) > 1 else 0
@@ -196,119 +178,43 @@ class _Reader:
     def _with_code(self, text: str) -> str:
         """`text`, with the code blocks that come right after it."""
         while text and self._next_is(*_CODE):
-            text += "\n" + self._text(self.blocks.popleft())
+            text += "\n" + self._take()
         return text
 
-    def _next_is_comment(self) -> bool:
-        if not self._next_is("html_block") or _is_marker(self.blocks[0]):
-            return False
-        return self.blocks[0].content.startswith("<!--")
+    def _take(self) -> str:
+        return self.blocks.text(self.unread.popleft())
 
     def _next_is(self, *types: str) -> bool:
-        return bool(self.blocks) and self.blocks[0].type in types and not self._level(self.blocks[0])
+        return bool(self.unread) and self.unread[0].type in types and not _level(self.unread[0])
+
+    def _next_is_comment(self) -> bool:
+        return self._next_is("html_block") and self.unread[0].content.startswith("<!--")
+
+    def _next_is_under(self, level: int) -> bool:
+        return bool(self.unread) and (_level(self.unread[0]) or level + 1) > level
 
     def _add(self, node: Node, text: str, offset: int = 0) -> None:
-        settings, self._settings = self._settings, {}
+        settings, self.blocks.settings = self.blocks.settings, {}
         if _NO_WORDS.fullmatch(text):
-            self._skip(node, "only a picture, a tag or a link within the file")
+            self.blocks.skip(node, "only a picture, a tag or a link within the file")
         elif text:
-            text = _joined(" > ".join(self._headings.values()), syntax.unescaped(text))
+            text = _joined(" > ".join(self._headings), syntax.unescaped(text))
             if len(text) > MAX_TEXT:
                 raise FormatError(
-                    f"Line {_line(node)} starts a rule of more than {MAX_TEXT:,} characters. "
+                    f"Line {line_of(node)} starts a rule of more than {MAX_TEXT:,} characters. "
                     "Split it with headings or bullets."
                 )
-            self._unused_headings.clear()
-            self.entries.append(Entry(_line(node) + offset, text, settings, self._in_export))
-
-    def _skip(self, node: Node, reason: str) -> None:
-        self.skipped.append(Skipped(_line(node), self._source(node), reason))
-
-    def _source(self, node: Node) -> str:
-        first, end = node.map or (0, 0)
-        return "\n".join(self._lines[first:end]).strip()
-
-    def _text(self, node: Node) -> str:
-        """A block as plain Markdown, without its comments and what is struck out."""
-        match node.type:
-            case "inline" | "html_block":
-                return self._visible(node)
-            case "fence" | "code_block":
-                fence = node.markup or "```"
-                return f"{fence}{node.info}\n{node.content.rstrip()}\n{fence}"
-            case "bullet_list" | "ordered_list" | "table":
-                parts = _rows(node) if node.type == "table" else node.children
-                texts = [text for part in parts if (text := self._text(part))]
-                start = int(node.attrs.get("start", 1))
-                if node.type == "ordered_list":
-                    return "\n".join(_hanging(f"{n}. ", text) for n, text in enumerate(texts, start))
-                return "\n".join(_hanging("- ", text) for text in texts)
-            case "tr":
-                return self._row(node)
-            case "list_item":
-                return self._item(node)
-        return "\n".join(filter(None, map(self._text, node.children)))
-
-    def _item(self, item: Node) -> str:
-        texts = [self._text(child) for child in item.children]
-        if len(texts) > 1 and not texts[0] and item.children[0].type == "paragraph":
-            self._skip(item, "under an item that is struck out")
-            return ""
-        return _CHECKBOX.sub("", "\n".join(filter(None, texts)))
-
-    def _row(self, row: Node) -> str:
-        header = row.parent.parent.children[0].children[0]  # type: ignore[union-attr]
-        if row is header or len(re.split(r"(?<!\\)\|", self._source(row).strip("|"))) > len(header.children):
-            # The parser drops the cells that have no column.
-            return self._source(row)
-        names = [cell.children[0].content for cell in header.children]
-        cells = [self._text(cell) for cell in row.children]
-        if not cells[0] and row.children[0].children[0].content:
-            self._skip(row, "a row whose first cell is struck out")
-            return ""
-        named = [f"{name}: {cell}" if name else cell for name, cell in zip(names, cells, strict=True) if cell]
-        return "; ".join(named)
-
-    def _visible(self, node: Node) -> str:
-        def shown(found: re.Match[str]) -> str:
-            if found["code"]:
-                return found[0]
-            line = _line(node) + node.content.count("\n", 0, found.start())
-            if comment := syntax.SETTINGS.fullmatch(found["comment"] or ""):
-                try:
-                    self._settings |= syntax.read_settings(comment[1])
-                except ValueError as error:
-                    raise FormatError(f"Line {line} has bad settings: {error}.") from None
-            else:
-                self.skipped.append(
-                    Skipped(line, found[0].strip(), "a comment" if found["comment"] else "struck out")
-                )
-            return ""
-
-        text = _HIDDEN.sub(shown, node.content).strip()
-        return _unwrapped(text)
+            self._entries.append(Entry(line_of(node) + offset, text, settings, self._exported))
 
 
-def _unwrapped(text: str) -> str:
-    """A line that starts with a capital, a number or a bullet may stand alone. Any other was only wrapped."""
-    joined = ""
-    for line in map(str.strip, text.split("\n")):
-        stands_alone = line[:1].isupper() or re.match(r"\d+\. |- ", line)
-        joined += f"\n{line}" if stands_alone else f" {line}"
-    return joined.strip()
-
-
-def _line(node: Any) -> int:
-    return int(node.map[0]) + 1 if node.map else _line(node.parent)
-
-
-def _is_marker(block: Node) -> bool:
-    return block.type == "html_block" and block.content.strip() in (syntax.START, syntax.END)
-
-
-def _rows(table: Node) -> list[Node]:
-    """The rows under the header, or the header if that is all."""
-    return table.children[-1].children
+def _level(block: Node) -> int | None:
+    """That of a heading. A bold line counts as one, below all others."""
+    if block.type == "heading":
+        return int(block.tag[1])
+    bold = _BOLD_LINE.fullmatch(block.children[0].content) if block.type == "paragraph" else None
+    if bold and not _SENTENCE_END.search(bold[2]) and not _NEEDS_EVERY_ITEM.search(bold[2]):
+        return _BOLD_LINE_LEVEL
+    return None
 
 
 def _leads_in(text: str) -> bool:
@@ -341,7 +247,3 @@ def _joined(context: str, text: str) -> str:
         context += ":"
     starts_a_block = re.match(r"- |\d+\. |```|~~~", text)
     return f"{context}\n{text}" if starts_a_block else f"{context} {text}"
-
-
-def _hanging(marker: str, text: str) -> str:
-    return marker + textwrap.indent(text, " " * len(marker)).lstrip()

@@ -7,13 +7,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 from pydantic import BaseModel, ValidationError
 
+from reflexion_graph.memory.errors import FormatError
 from reflexion_graph.memory.records import Moment
 
 START = "<!-- reflexion:rules:start -->"
 END = "<!-- reflexion:rules:end -->"
-HEADING = "Learned rules"
 LARGEST_FILE = 2_000_000
 SETTINGS = re.compile(r"<!--\s*reflexion:(?!rules:)(.*?)-->", re.DOTALL)
 
@@ -35,13 +36,20 @@ class Settings(BaseModel, extra="forbid"):
     expires: Moment = None
 
 
-def read_settings(text: str) -> dict[str, Any]:
+def marker(token: Token) -> str | None:
+    """`START` or `END`, if the token is one. One that is only quoted, as in a code block, is not."""
+    text = token.content.strip()
+    return text if token.type == "html_block" and text in (START, END) else None
+
+
+def read_settings(text: str, line: int) -> dict[str, Any]:
     """The settings that one comment names."""
     try:
         return Settings.model_validate_json(text).model_dump(exclude_unset=True)
     except ValidationError as error:
         fault = error.errors()[0]
-        raise ValueError(": ".join([*map(str, fault["loc"]), fault["msg"]])) from None
+        cause = ": ".join([*map(str, fault["loc"]), fault["msg"]])
+        raise FormatError(f"Line {line} has bad settings: {cause}.") from None
 
 
 def settings_comment(settings: Mapping[str, Any]) -> str:

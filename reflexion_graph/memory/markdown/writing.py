@@ -1,5 +1,6 @@
 """Writing rules as a Markdown list, in a section that we share with other people's lines."""
 
+import io
 import re
 import textwrap
 from collections.abc import Mapping
@@ -8,32 +9,25 @@ from pathlib import Path
 from typing import Any
 
 from reflexion_graph.memory.errors import FormatError
+from reflexion_graph.memory.markdown import syntax
 from reflexion_graph.memory.markdown.reading import read
-from reflexion_graph.memory.markdown.syntax import (
-    END,
-    HEADING,
-    LARGEST_FILE,
-    PARSER,
-    START,
-    escaped,
-    settings_comment,
-)
+from reflexion_graph.memory.markdown.syntax import END, LARGEST_FILE, START
 from reflexion_graph.runtime.files import replace_file
 
 _BOM = "\ufeff"
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_HEADING = "## Learned rules"
 _NEWLINE = re.compile(r"\r\n?|\n")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _ITEM = re.compile(r"^- .*\n(?:\n*  .*\n)*", re.MULTILINE)
-_OUR_LIST = re.compile(rf"\A(?:\n*## {HEADING}\n+)?((?:{_ITEM.pattern})*)\n*", re.MULTILINE)
+_OUR_LIST = re.compile(rf"\A(?:\n*{_HEADING}\n+)?((?:{_ITEM.pattern})*)\n*", re.MULTILINE)
 
 
 def as_item(text: str, settings: Mapping[str, Any]) -> str:
     """A list item that reads back as this rule, and that cannot hide or end the section."""
     text = _CONTROL.sub(" ", text.replace("\r\n", "\n")).strip()
-    comment = f" {settings_comment(settings)}" if settings else ""
-    first, *others = escaped(text).split("\n")
-    one_line = " ".join(escaped(text).split())
+    comment = f" {syntax.settings_comment(settings)}" if settings else ""
+    first, *others = syntax.escaped(text).split("\n")
+    one_line = " ".join(syntax.escaped(text).split())
     for item in (
         f"- {first}{comment}\n" + textwrap.indent("".join(f"{line}\n" for line in others), "  "),
         f"- {one_line}{comment}\n",
@@ -49,12 +43,11 @@ class Section:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._saved = _utf8(path) if path.is_file() else ""
-        document = self._saved.removeprefix(_BOM)
-        found = _NEWLINE.search(document)
+        found = _NEWLINE.search(self._saved)
         self._newline = found[0] if found else "\n"
-        document = _with_markers(document, self._newline)
-        (start, _), (end, _) = _markers(document)
-        lines = _LINE.findall(document)
+        document = self._saved if _markers(self._saved) else _with_section(self._saved, self._newline)
+        start, end = _bounds(document)
+        lines = io.StringIO(document, newline="").readlines()
         self._before = "".join(lines[: start + 1])
         self._body = _NEWLINE.sub("\n", "".join(lines[start + 1 : end]))
         self._after = "".join(lines[end:])
@@ -64,7 +57,7 @@ class Section:
     def other_texts(self) -> set[str]:
         """The rules that the file holds in other ways than as these items."""
         try:
-            entries, _ = read(self._before + self._body + self._after)
+            entries, _ = read(self._before.removeprefix(_BOM) + self._body + self._after)
         except FormatError:
             return set()
         return {entry.text for entry in entries} - set(self.items.values())
@@ -75,10 +68,9 @@ class Section:
         our_list = _OUR_LIST.match(body)
         assert our_list  # It matches the empty string.
         items = sorted([*_ITEM.findall(our_list[1]), *new], key=lambda item: '"pinned": true' not in item)
-        heading_and_list = f"## {HEADING}\n\n{''.join(items)}\n" if items else ""
+        heading_and_list = f"{_HEADING}\n\n{''.join(items)}\n" if items else ""
         body = (heading_and_list + body[our_list.end() :]).replace("\n", self._newline)
-        bom = _BOM if self._saved.startswith(_BOM) else ""
-        document = bom + self._before + body + self._after
+        document = self._before + body + self._after
         if document != self._saved:
             replace_file(self._path, [document])
 
@@ -91,33 +83,27 @@ def _text_of(item: str) -> str | None:
     return None
 
 
-def _with_markers(document: str, newline: str) -> str:
-    """`document`, with an empty section at its end if it has none."""
-    match _markers(document):
-        case [(_, first), (_, second)] if (first, second) == (START, END):
-            return document
-        case []:
-            gap = newline * (1 if document.endswith(newline) else 2) if document else ""
-            extended = f"{document}{gap}{START}{newline}{END}{newline}"
-            if not _markers(extended):
-                raise FormatError(
-                    "The file ends inside a code block or a comment. Close it, and export again."
-                )
-            return extended
-        case markers:
-            places = ", ".join(str(line + 1) for line, _ in markers)
-            raise FormatError(
-                f"The file must hold {START} once and then {END} once. Mend the markers (line {places})."
-            )
+def _with_section(document: str, newline: str) -> str:
+    gap = newline if document.endswith(newline) else newline * 2
+    return f"{document}{gap if document else ''}{START}{newline}{END}{newline}"
 
 
-def _markers(document: str) -> list[tuple[int, str]]:
-    """A marker that is only quoted, as in a code block, does not count."""
-    return [
-        (token.map[0], token.content.strip())
-        for token in PARSER.parse(document)
-        if token.type == "html_block" and token.map and token.content.strip() in (START, END)
-    ]
+def _bounds(document: str) -> list[int]:
+    markers = _markers(document)
+    if not markers:
+        raise FormatError("The file ends inside a code block or a comment. Close it, and export again.")
+    if list(markers.values()) != [START, END]:
+        places = ", ".join(str(line + 1) for line in markers)
+        raise FormatError(
+            f"The file must hold {START} once and then {END} once. Mend the markers (line {places})."
+        )
+    return list(markers)
+
+
+def _markers(document: str) -> dict[int, str]:
+    """By their lines, from 0."""
+    tokens = syntax.PARSER.parse(document.removeprefix(_BOM))
+    return {token.map[0]: marker for token in tokens if token.map and (marker := syntax.marker(token))}
 
 
 def _utf8(path: Path) -> str:

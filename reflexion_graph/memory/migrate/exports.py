@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
-from reflexion_graph.memory.exchange import Records, fault_in
+from reflexion_graph.memory.exchange import Records, faults_named
 from reflexion_graph.memory.migrate.conversion import converted
 from reflexion_graph.memory.migrate.events import EPOCH, FORMAT_1_KINDS, Event, Microseconds, from_format_1
 from reflexion_graph.memory.records import MAX_TASK, MAX_TEXT, digest, storable
@@ -44,11 +44,8 @@ class _Line(BaseModel):
 def from_export(rows: Iterable[Row]) -> Records:
     events = []
     for row in rows:
-        with row.named_in_errors():
-            try:
-                line = _Line.model_validate({name: row.fields[name] for name in row.filled(*row.fields)})
-            except ValidationError as error:
-                raise ValueError(fault_in(error)) from None
+        with faults_named(row):
+            line = _Line.model_validate({name: row.fields[name] for name in row.filled(*row.fields)})
             events += _format_1(line, "rule" in row.fields) if line.history is None else _format_2(line)
     return converted(events)
 

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reflexion_graph.memory import FormatError
-from reflexion_graph.memory.markdown.reading import Skipped, read
+from reflexion_graph.memory.markdown.blocks import Skipped
+from reflexion_graph.memory.markdown.reading import read
 from reflexion_graph.memory.markdown.syntax import END, START
 
 
@@ -207,3 +208,8 @@ def test_every_word_is_imported_or_listed(blocks, gap):
 
     kept = " ".join(part.text for part in (*entries, *skipped))
     assert [number for number in range(len(others)) if f"Word{number}x" not in kept] == []
+
+
+def test_a_struck_out_heading_above_our_section_does_not_make_its_rules_look_typed():
+    [entry], _ = read(f"## ~~Old~~\n\n{START}\n## Learned rules\n\n- Smile.\n\n{END}\n")
+    assert (entry.text, entry.exported) == ("Smile.", True)
