@@ -32,19 +32,8 @@ class _Commands(click.Group):
             raise CouldNotRun(printable(cause)) from error
 
 
-@click.group(cls=_Commands)
+@click.group(cls=_Commands, commands=[compare, demo, fix, grade, learn, lessons, mcp, serve, solve])
 @click.option("--debug", is_flag=True, help="Show the traceback of an error.")
 @click.version_option(package_name="reflexion-graph")
 def main(debug: bool) -> None:
     """Try a task, judge the try, learn from the failure, and try again."""
-
-
-main.add_command(compare)
-main.add_command(fix)
-main.add_command(demo)
-main.add_command(grade)
-main.add_command(learn)
-main.add_command(lessons)
-main.add_command(mcp)
-main.add_command(serve)
-main.add_command(solve)

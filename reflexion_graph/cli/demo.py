@@ -1,20 +1,15 @@
 """`reflexion demo`: a small local model is told a fact once, and uses it on a different task."""
 
-import asyncio
 import random
 import sqlite3
 import sys
 import tempfile
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from reflexion_graph.cli.narration import section
-from reflexion_graph.cli.running import narrated
-
-if TYPE_CHECKING:
-    from reflexion_graph.core.attempt import Attempt
+from reflexion_graph.cli.running import narrated, section
 
 _MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 _INSTRUCTIONS = """\
@@ -46,7 +41,7 @@ def demo() -> None:
         f"In this shop, the status {code} marks a refunded order. The model does not know that.\n", err=True
     )
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        has_learned = asyncio.run(_play(model, code, folder))
+        has_learned = _play(model, code, folder)
     if has_learned:
         click.secho("It was told once, and passed a different task at the first try.", bold=True)
     else:
@@ -54,12 +49,12 @@ def demo() -> None:
         sys.exit(1)
 
 
-async def _play(model: Any, code: str, folder: str) -> bool:
-    from reflexion_graph import Learner, Prompts, create_reflexion
+def _play(model: Any, code: str, folder: str) -> bool:
+    from reflexion_graph import Attempt, Learner, Prompts, create_reflexion
     from reflexion_graph.memory import ChromaMemory
     from reflexion_graph.prompts.reflector import FOR_TINY_MODELS
 
-    def check(attempt: "Attempt") -> tuple[bool, str]:
+    def check(attempt: Attempt) -> tuple[bool, str]:
         try:
             rows = _run(attempt.answer, code)
         except sqlite3.Error as error:
@@ -76,16 +71,16 @@ async def _play(model: Any, code: str, folder: str) -> bool:
     first, second = _TASKS
 
     section("First task", first)
-    result = await narrated(graph, {"task": first})
+    result = narrated(graph, {"task": first})
 
     fact = f"Refunded orders have status = '{code}'."
     section("We tell it", fact, "yellow")
     learner = Learner(model, memory=memory, prompt=FOR_TINY_MODELS)
-    learned = await learner.alearn(result["messages"], passed=False, comment=fact, trusted=True)
+    learned = learner.learn(result["messages"], passed=False, comment=fact, trusted=True)
     section("It writes a rule", "\n".join(rule.text for rule in learned.rules) or "(none)", "cyan")
 
     section("A different task, in a new conversation", second)
-    return bool((await narrated(graph, {"task": second}))["success"])
+    return narrated(graph, {"task": second})["success"]
 
 
 def _run(answer: str, code: str) -> list[Any]:

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from reflexion_graph.cli.terminal import CouldNotRun, printable
 from reflexion_graph.models import DEFAULT_MODEL, LOCAL_MODEL
 
 if TYPE_CHECKING:
@@ -20,43 +19,32 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 DEFAULT_MEMORY = ".reflexion"
+SECONDS = click.FloatRange(min=0, min_open=True)
 _IN_A_SCRIPT = re.compile(r"(.+\.py):(\w+)")
 
 
-def _dollars(text: str) -> float:
-    amount = float(text.strip().removeprefix("$"))
-    if not 0 <= amount < math.inf:
-        raise ValueError(text)
-    return amount
-
-
-def _read_prices(
-    ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
-) -> dict[str, dict[str, float]]:
-    prices = {}
-    for text in given:
-        model, _, amounts = text.rpartition("=")
-        try:
-            numbers = [_dollars(amount) for amount in amounts.split(",")]
-        except ValueError:
-            numbers = []
-        if not model.strip() or len(numbers) not in (2, 3):
-            raise click.BadParameter(
-                f"{text!r} is not MODEL=IN,OUT or MODEL=IN,OUT,CACHED, such as my-model=0.25,2."
-            )
-        prices[model.strip()] = dict(zip(("input", "output", "cache_read"), numbers, strict=False))
-    return prices
-
-
-def _read_cap(ctx: click.Context, param: click.Parameter, given: str | None) -> float | None:
-    if given is None:
-        return None
+def _dollars(text: str) -> float | None:
     try:
-        if amount := _dollars(given):
-            return amount
+        amount = float(text.strip().removeprefix("$"))
     except ValueError:
-        pass
-    raise click.BadParameter(f"{given!r} is not a number of dollars above 0, such as 0.50.")
+        return None
+    return amount if 0 <= amount < math.inf else None
+
+
+def _read_price(text: str) -> tuple[str, dict[str, float | None]]:
+    model, _, amounts = text.rpartition("=")
+    numbers = [_dollars(amount) for amount in amounts.split(",")]
+    if not model.strip() or None in numbers or len(numbers) not in (2, 3):
+        raise click.BadParameter(
+            f"{text!r} is not MODEL=IN,OUT or MODEL=IN,OUT,CACHED, such as my-model=0.25,2."
+        )
+    return model.strip(), dict(zip(("input", "output", "cache_read"), numbers, strict=False))
+
+
+def _read_cap(text: str) -> float:
+    if amount := _dollars(text):
+        return amount
+    raise click.BadParameter(f"{text!r} is not a number of dollars above 0, such as 0.50.")
 
 
 model_option = click.option(
@@ -75,14 +63,15 @@ price_option = click.option(
     "--price",
     "prices",
     multiple=True,
-    callback=_read_prices,
+    type=_read_price,
+    callback=lambda ctx, param, prices: dict(prices),
     envvar="REFLEXION_PRICES",
     show_envvar=True,
     metavar="MODEL=IN,OUT[,CACHED]",
     help="Dollars per million tokens, in place of the list price. Repeat it for each model.",
 )
 max_dollars_option = click.option(
-    "--max-dollars", callback=_read_cap, metavar="AMOUNT", help="Start no more work once this much is spent."
+    "--max-dollars", type=_read_cap, metavar="AMOUNT", help="Start no more work once this much is spent."
 )
 _memory_option = partial(
     click.option, "--memory", metavar="PLACE", help="A folder, a Chroma server's URL, or FILE.py:NAME."
@@ -114,23 +103,46 @@ max_trials_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the whole output as JSON.")
 
 
-def run_options(command: Command) -> Command:
-    """The options of a command that runs one task."""
-    options = (model_option, escalate_option, max_trials_option, max_dollars_option, price_option)
-    for option in reversed((*options, memory_option, namespace_option, json_option)):
-        command = option(command)
-    return command
+def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """Several options as one decorator."""
+
+    def add(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add
 
 
-def open_memory(place: str, namespace: str | None) -> "Playbook":
-    """The memory that `--memory` and `--namespace` name."""
+_sandbox_options = together(
+    click.option(
+        "--allow-read",
+        multiple=True,
+        type=Path,
+        metavar="PATH",
+        help="What else --check may read, such as an ignored file. Repeatable.",
+    ),
+    click.option(
+        "--allow-network", is_flag=True, help="Let --check, and any built-in agent, use the network."
+    ),
+    click.option(
+        "--unconfined", is_flag=True, help="Run the model's code with no sandbox, at your own risk."
+    ),
+)
+_loop_options = together(model_option, escalate_option, max_trials_option, max_dollars_option, price_option)
+run_options = together(_sandbox_options, _loop_options, memory_option, namespace_option, json_option)
+"""The options of a command that runs one task."""
+
+
+def open_memory(place: str, namespace: str | None, **settings: Any) -> "Playbook":
+    """The memory that `--memory` and `--namespace` name. One from a script keeps its own `settings`."""
     from reflexion_graph.memory import ChromaMemory, Playbook
 
     if not (found := _IN_A_SCRIPT.fullmatch(place)):
-        return ChromaMemory(place, namespace="default" if namespace is None else namespace)
+        return ChromaMemory(place, namespace="default" if namespace is None else namespace, **settings)
     script, name = found.groups()
     sys.path.insert(0, str(Path(script).resolve().parent))  # As `python FILE.py` does.
     memory = runpy.run_path(script).get(name)
     if not isinstance(memory, Playbook):
-        raise CouldNotRun(printable(f"{script} has no ChromaMemory or StoreMemory named `{name}`."))
+        raise ValueError(f"{script} has no ChromaMemory or StoreMemory named `{name}`.")
     return memory if namespace is None else memory.with_namespace(namespace)
