@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from reflexion_graph.cli.options import memory_option, open_memory
-from reflexion_graph.cli.serve import feedback_options, given
+from reflexion_graph.cli.serve import feedback_options
 
 
 @click.command(short_help="Give a coding agent its rules, and take its feedback, over MCP.")
@@ -29,10 +29,7 @@ def mcp(memory: str, namespaces: tuple[str, ...], user: str | None, model: str |
     from reflexion_graph.serve import Limits
     from reflexion_graph.serve.mcp import serve_stdio
 
-    with redirect_stdout(
-        sys.stderr
-    ):  # A script that builds the memory may print, and stdout is the protocol's.
+    # A script that builds the memory may print, and stdout is the protocol's.
+    with redirect_stdout(sys.stderr):
         opened = open_memory(memory, None)
-    if namespaces:
-        opened = opened.with_namespace(namespaces)
-    serve_stdio(opened, model, Limits(**given(limits)), user)
+    serve_stdio(opened.with_namespace(namespaces) if namespaces else opened, model, Limits(**limits), user)

@@ -1,13 +1,6 @@
-"""`reflexion lessons`: see, review and edit what the memory holds."""
+"""`reflexion lessons`: see, review and edit what the memory holds. Each module adds its commands."""
 
-import click
+from reflexion_graph.cli.lessons import editing, exchange, reading, reviewing  # noqa: F401
+from reflexion_graph.cli.lessons.options import lessons
 
-from reflexion_graph.cli.lessons import editing, exchange, reading, reviewing
-
-
-@click.group(commands=[*reading.COMMANDS, reviewing.review, *editing.COMMANDS, *exchange.COMMANDS])
-def lessons() -> None:
-    """See, review and edit the stored lessons and rules.
-
-    A lesson comes from a failure and stays with its task. A rule is a line of it that serves other tasks.
-    """
+__all__ = ["lessons"]

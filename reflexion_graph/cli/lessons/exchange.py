@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from reflexion_graph.cli.lessons.options import by_option, lessons_command, with_memory
+from reflexion_graph.cli.lessons.options import batch_option, by_option, command, lessons_command
 from reflexion_graph.cli.lessons.showing import one_line, tell, tell_conflicts
 from reflexion_graph.cli.terminal import printable
 from reflexion_graph.core.text import counted
@@ -28,10 +28,9 @@ _LARGEST_FILE = 256_000_000
 _markdown_option = click.option("--markdown", is_flag=True, help="FILE is Markdown, whatever its name.")
 
 
-@click.command()
+@command
 @click.argument("file", default="-")
 @_markdown_option
-@with_memory
 def export(memory: Playbook, file: str, markdown: bool) -> None:
     """Write everything as JSON Lines, or the rules in use as Markdown.
 
@@ -40,27 +39,24 @@ def export(memory: Playbook, file: str, markdown: bool) -> None:
     """
     if markdown or _MARKDOWN_NAME.search(Path(file).name):
         text = memory.export_markdown(None if file == "-" else file)
-        if file == "-":
-            click.echo(text.encode(), nl=False)
-        tell(f"Exported {counted(sum(line.startswith('- ') for line in text.splitlines()), 'rule')}.")
-    elif file == "-":
-        with click.open_file("-", "w", encoding="utf-8") as stdout:
-            count = memory.export_lessons(stdout)
-            stdout.flush()
-        tell(f"Exported {_rules_and_lessons(count)}.")
+        held = counted(sum(line.startswith("- ") for line in text.splitlines()), "rule")
     else:
-        tell(f"Exported {_rules_and_lessons(memory.export_lessons(file))}.")
+        lines = io.StringIO()
+        held = _rules_and_lessons(memory.export_lessons(lines if file == "-" else file))
+        text = lines.getvalue()
+    if file == "-":
+        click.echo(text.encode(), nl=False)
+    tell(f"Exported {held}.")
 
 
-@click.command("import")
+@command
 @click.argument("file")
 @_markdown_option
 @click.option("--sync", is_flag=True, help="Also change and retire the rules from FILE, to match it.")
 @click.option("--dry-run", is_flag=True, help="Print the difference, and change nothing.")
-@click.option("--batch", metavar="NAME", help="A name under which to undo it.")
+@batch_option(help="A name under which to undo it.")
 @by_option
-@with_memory
-def import_(
+def import_command(
     memory: Playbook, file: str, markdown: bool, sync: bool, dry_run: bool, batch: str | None, by: str | None
 ) -> None:
     """Read a handbook in Markdown or plain text, or merge in JSON or CSV.
@@ -129,6 +125,3 @@ def _sum_up(memory: Playbook, difference: Difference, dry_run: bool) -> None:
     if size > budget:
         tell(f"The policy has {size:,} tokens. Beyond {budget:,}, a rule is shown only where it matches.")
     tell(f"To take it back: {lessons_command('undo', difference.batch)}")
-
-
-COMMANDS = [export, import_]

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
 
-from reflexion_graph.cli.lessons.options import by_option, check_batch, lessons_command, with_memory
+from reflexion_graph.cli.lessons.options import batch_option, by_option, check_batch, command, lessons_command
 from reflexion_graph.cli.lessons.showing import review_card, tell, tell_conflicts, tell_nothing_found
 from reflexion_graph.cli.terminal import printable
 from reflexion_graph.core.text import counted
@@ -19,10 +20,9 @@ _FOR_PENDING = ("approve", "reject", "edit", "pin", "skip", "quit")
 _FOR_FLAGGED = ("keep", "change", "remove", "skip", "quit")
 
 
-@click.command()
-@click.option("--batch", metavar="NAME", help="Only the rules of this batch.")
+@command
+@batch_option(help="Only the rules of this batch.")
 @by_option
-@with_memory
 def review(memory: Playbook, batch: str | None, by: str | None) -> None:
     """Go through the pending and flagged rules.
 
@@ -30,11 +30,16 @@ def review(memory: Playbook, batch: str | None, by: str | None) -> None:
     """
     check_batch(memory, batch)
     if queue := _waiting(memory, batch):
-        done = _go_through(memory, queue, by)
-        approved = done["approve"] + done["pin"] + done["keep"]
-        rejected = done["reject"] + done["remove"]
+        done = Counter[str]()
+        with suppress(EOFError):
+            for number, key in enumerate(queue, 1):
+                # An earlier decision, or another reviewer, may have settled this rule.
+                for rule in memory.get(key):
+                    if rule.state == "pending" or rule.flag:
+                        click.echo(f"\nRule {number} of {len(queue)}")
+                        done[_decide(memory, rule, by)] += 1
         left = counted(len(_waiting(memory, batch)), "rule")
-        tell(f"\nApproved {approved}, rejected {rejected}. {left} left to review.")
+        tell(f"\nApproved {done['approved']}, rejected {done['rejected']}. {left} left to review.")
     else:
         tell_nothing_found("No rule is waiting for review.", memory)
     if questions := memory.questions():
@@ -47,44 +52,23 @@ def _waiting(memory: Playbook, batch: str | None) -> list[str]:
     return [rule.id for rule in (*pending, *memory.rules(batch=batch, flagged=True))]
 
 
-def _go_through(memory: Playbook, queue: list[str], by: str | None) -> Counter[str]:
-    done = Counter[str]()
-    for number, key in enumerate(queue, 1):
-        # An earlier decision, or another reviewer, may have settled this rule.
-        for rule in memory.get(key):
-            if rule.state == "pending" or (rule.state == "promoted" and rule.flag):
-                click.echo(f"\nRule {number} of {len(queue)}")
-                try:
-                    done[_decide(memory, rule, by)] += 1
-                except EOFError:
-                    return done
-    return done
-
-
 def _decide(memory: Playbook, rule: Rule, by: str | None) -> str:
-    """Raises `EOFError` when the reviewer stops."""
-    actions = _FOR_PENDING if rule.state == "pending" else _FOR_FLAGGED
+    """Say what became of the rule. Raises `EOFError` when the reviewer stops."""
     click.echo(review_card(rule, memory))
-    while (action := _ask(actions)) in ("edit", "change"):
-        if _reworded(memory, rule, by) and action == "change":
-            action = "keep"
-            break
-        [rule] = memory.get(rule.id)
-        click.echo(review_card(rule, memory))
-    match action:
-        case "approve" | "keep":
-            memory.approve(rule.id, by=by)
-        case "pin":
-            memory.pin(rule.id, by=by)
-        case "reject":
-            memory.reject(rule.id, by=by)
-        case "remove":
-            memory.retire(rule.id, by=by)
-        case "quit":
-            raise EOFError
-    if action in ("approve", "keep", "pin"):
-        tell_conflicts(memory, [rule.id])
-    return action
+    action = _ask(_FOR_PENDING if rule.state == "pending" else _FOR_FLAGGED)
+    if action == "quit":
+        raise EOFError
+    if action == "skip":
+        return "skipped"
+    if action in ("reject", "remove"):
+        (memory.reject if action == "reject" else memory.retire)(rule.id, by=by)
+        return "rejected"
+    # To change a flagged rule settles it. One that waits is shown again.
+    if action in ("edit", "change") and (not _reworded(memory, rule, by) or action == "edit"):
+        return _decide(memory, memory.get(rule.id)[0], by)
+    (memory.pin if action == "pin" else memory.approve)(rule.id, by=by)
+    tell_conflicts(memory, [rule.id])
+    return "approved"
 
 
 def _ask(actions: tuple[str, ...]) -> str:
