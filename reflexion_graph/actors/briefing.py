@@ -1,9 +1,8 @@
 """What the actor is shown: the conversation with its policy, notes, lessons and last attempt, cut to fit."""
 
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
@@ -17,14 +16,11 @@ from reflexion_graph.core.server_tools import server_paired
 from reflexion_graph.core.state import RunState, rules_shown
 from reflexion_graph.core.text import shorten
 from reflexion_graph.core.trajectory import paired
-from reflexion_graph.models import first_that_fits
 from reflexion_graph.prompts import Prompts
 from reflexion_graph.prompts.rules import with_rules
 from reflexion_graph.prompts.template import quoted
 
 logger = logging.getLogger("reflexion_graph")
-
-Reply = TypeVar("Reply")
 
 NO_ANSWER = "(no answer)"
 NO_FEEDBACK = "The check gave no reason."
@@ -39,7 +35,7 @@ class _Size:
 
 
 _WHOLE = _Size(1, None, 24_000)
-_SIZES = (_WHOLE, _Size(0.5, 2_000, 4_000), _Size(0, 300, 600))
+_SHORTER = (_Size(0.5, 2_000, 4_000), _Size(0, 300, 600))
 
 
 @dataclass(frozen=True)
@@ -47,34 +43,21 @@ class Briefing:
     messages: Sequence[BaseMessage]
     """The system prompt if it is known, the conversation, and the steps of the trial so far."""
     run: RunState
-    prompts: Prompts
+    templates: Prompts
     notes_apart: bool = False
     """Give notes a message of their own, since an actor that we did not write may search with the user's."""
     is_users_agent: bool = False
     """Whether the tools and the system prompt are what they would be without the loop."""
 
-    def whole(self) -> list[BaseMessage]:
-        return self._prompt(_WHOLE)
-
-    async def send(self, ask: Callable[[list[BaseMessage]], Awaitable[Reply]]) -> Reply:
-        """Call `ask` with the prompt, and with shorter ones while it raises `ContextOverflowError`."""
-        overflowed: tuple[int, Exception] | None = None
-
-        async def ask_at(size: _Size) -> Reply:
-            nonlocal overflowed
-            prompt = self._prompt(size)
-            if overflowed:
-                length, error = overflowed
-                if _length(prompt) >= length:
-                    raise error
+    def prompts(self) -> Iterator[list[BaseMessage]]:
+        """The whole prompt, and then ever shorter ones, for a model whose context it overflows."""
+        last = self._prompt(_WHOLE)
+        yield last
+        for prompt in map(self._prompt, _SHORTER):
+            if _length(prompt) < _length(last):
                 logger.warning("The prompt was too long for the model. Trying again with a shorter history.")
-            try:
-                return await ask(prompt)
-            except Exception as error:
-                overflowed = _length(prompt), error
-                raise
-
-        return await first_that_fits(ask_at, _SIZES)
+                last = prompt
+                yield prompt
 
     def _prompt(self, size: _Size) -> list[BaseMessage]:
         job = self.run["run_job"]
@@ -105,9 +88,8 @@ class Briefing:
     def _task_at(self) -> int:
         """A middleware that summarises may have folded the task into a message of its own."""
         ids = [message.id for message in self.messages]
-        if (task_id := self.run["run_job"]["task_message_id"]) in ids:
-            return ids.index(task_id)
-        return ids.index((task_message(self.messages) or self.messages[0]).id)
+        task_id = self.run["run_job"]["task_message_id"]
+        return ids.index(task_id if task_id in ids else (task_message(self.messages) or self.messages[0]).id)
 
     def _last_kept_step(self) -> int | None:
         """Where a revision goes on from, unless a summary has taken the place of the kept steps."""
@@ -139,7 +121,7 @@ class Briefing:
         for rule_id, at in places.items():
             if rule_id in texts and rule_id not in brief["policy_rules"]:
                 notes.setdefault(at, []).append(texts[rule_id])
-        return {at: with_rules(self.prompts.rules, lines) for at, lines in notes.items()}
+        return {at: with_rules(self.templates.rules, lines) for at, lines in notes.items()}
 
     def _with_notes(self, message: BaseMessage, notes: str) -> list[BaseMessage]:
         if not notes:
@@ -165,11 +147,11 @@ class Briefing:
         notes = []
         if lessons := decisions.newest_lessons(job["own_lessons"], trials, job["settings"]["window"]):
             lines = [quoted(shorten(lesson, size.quotation)) for lesson in lessons]
-            notes.append(self.prompts.lessons.format(lessons="\n".join(lines)))
+            notes.append(self.templates.lessons.format(lessons="\n".join(lines)))
         if trials and job["settings"]["show_last_attempt"]:
             answer = shorten(trials[-1]["answer"], size.quotation) or NO_ANSWER
             feedback = shorten(trials[-1]["feedback"], min(size.quotation, limits.FEEDBACK)) or NO_FEEDBACK
-            template = self.prompts.revision if revising else self.prompts.last_attempt
+            template = self.templates.revision if revising else self.templates.last_attempt
             notes.append(template.format(answer=quoted(answer), feedback=quoted(feedback)))
         return "\n\n".join(notes)
 

@@ -8,7 +8,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool
 from langgraph.pregel import Pregel
 
-from reflexion_graph.actors.failure import as_trial_failure
+from reflexion_graph.actors.failure import failed_trial
 from reflexion_graph.actors.tool_agent import ToolAgent
 from reflexion_graph.actors.watcher import Watcher
 from reflexion_graph.core.text import shorten
@@ -46,9 +46,9 @@ class CodingAgent:
         try:
             await calls.watch(agent, {"messages": messages}, watcher.see, config=config, stream_mode="values")
         except Exception as error:
-            failure = as_trial_failure(error, watcher.trajectory)
-            if failure is None or not watcher.trajectory:
+            if not watcher.trajectory:
                 raise
+            failure = failed_trial(error, watcher.trajectory)
             return transcript(watcher.trajectory, _LONGEST_TRANSCRIPT), failure.feedback
         return transcript(watcher.trajectory, _LONGEST_TRANSCRIPT), None
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from langchain.agents.structured_output import StructuredOutputError
+from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import AIMessage, BaseMessage
 from langgraph.errors import GraphBubbleUp, GraphRecursionError
 
@@ -33,17 +34,26 @@ class InvalidResponse(StructuredOutputError):  # noqa: N818
         self.ai_message = reply
 
 
-def as_trial_failure(error: Exception, trajectory: Sequence[BaseMessage] = ()) -> TrialFailed | None:
-    """The failed trial that an actor's error stands for, or `None` if the error should end the run."""
+def failed_trial(error: Exception, trajectory: Sequence[BaseMessage]) -> TrialFailed:
+    """The failed trial that an actor's error stands for. Any other error is raised.
+
+    An overflow before the first step is raised as `ContextOverflowError`, so that a shorter prompt is tried.
+    """
     match error:
         case TrialFailed():
-            return error if error.messages else TrialFailed(error.feedback, trajectory)
+            failure = TrialFailed(error.feedback, error.messages or trajectory)
         case GraphRecursionError():
-            return TrialFailed("You ran out of steps before you reached a reply.", trajectory)
+            failure = TrialFailed("You ran out of steps before you reached a reply.", trajectory)
         case StructuredOutputError():
-            return TrialFailed(str(error), [*trajectory, error.ai_message])
+            failure = TrialFailed(str(error), [*trajectory, error.ai_message])
         case GraphBubbleUp():
-            return None
-    if is_refusal(error):
-        return TrialFailed(str(error), trajectory)
-    return TrialFailed(OVERFLOWED, trajectory) if is_overflow(error) else None
+            raise error
+        case _ if is_refusal(error):
+            failure = TrialFailed(str(error), trajectory)
+        case _ if is_overflow(error):
+            failure = TrialFailed(OVERFLOWED, trajectory)
+        case _:
+            raise error
+    if failure.feedback == OVERFLOWED and not failure.messages:
+        raise ContextOverflowError(str(error)) from error
+    return failure

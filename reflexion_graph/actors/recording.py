@@ -14,48 +14,47 @@ from langchain_core.messages import (
     messages_to_dict,
 )
 
+from reflexion_graph.actors.structured import Responses
 from reflexion_graph.core import limits
+from reflexion_graph.core.attempt import Check
 from reflexion_graph.core.marks import MARK, mark_for
 from reflexion_graph.core.state import AttemptRecord, RunState, Structured
 from reflexion_graph.core.text import finish_reason, reply_text, shorten, without_thinking
 from reflexion_graph.core.tool_use import tool_use
 from reflexion_graph.core.trajectory import broken_calls, paired, without_reply
-from reflexion_graph.core.usage import Usage
+from reflexion_graph.core.usage import Usage, total
 from reflexion_graph.prompts.rules import without_rules
 
 _LENGTH = ("length", "max_tokens", "max_output_tokens", "context_exceeded")
 _CUT_OFF = "Your reply was cut off at the model's length limit. Make it shorter."
 
 
-@dataclass(frozen=True)
+@dataclass
 class ActorOutput:
     """What an actor did in one trial."""
 
     trajectory: Sequence[BaseMessage]
-    state: Mapping[str, Any] = field(default_factory=dict)
     failure: str | None = None
+    response: Any = None
+    """Its structured response."""
+    fields: dict[str, Any] = field(default_factory=dict)
+    """Those of its own state that the run gives back."""
     instructions: str = ""
     """Its system prompt."""
     tools_run: Mapping[str, bool] = field(default_factory=dict)
     """The tools that were seen to run, in its messages or not, and whether each is read-only."""
+    checks: Sequence[Check] = ()
+    """Of calls whose messages do not hold their own."""
+    usage: Usage = field(default_factory=lambda: total([]))
+    seconds: float = 0
 
 
-def failure_in(output: ActorOutput) -> str | None:
-    """Why there is no attempt to judge, if there is none."""
-    if output.failure or not output.trajectory:
-        return output.failure
-    last = output.trajectory[-1]
-    if broken := broken_calls(last):
-        return f"{broken}\n{_CUT_OFF}" if finish_reason(last) in _LENGTH else broken
-    return _refusal(last)
-
-
-def attempt_record(
-    output: ActorOutput, structured: Structured | None, usage: Usage, run: RunState
-) -> AttemptRecord:
+def attempt_record(output: ActorOutput, run: RunState, responses: Responses) -> AttemptRecord:
     job, kept = run["run_job"], run["kept_steps"]
+    number = len(run["trials"]) + 1
     trajectory = [m if m.id else m.model_copy(update={"id": str(uuid4())}) for m in paired(output.trajectory)]
-    failure = failure_in(output)
+    failure = _failure(output)
+    structured = None if failure else responses.store(output.response, job["run_id"], number)
     reply = _reply(output, structured)
     answer = str(reply.text)
     if len(answer) > limits.ANSWER:
@@ -70,16 +69,16 @@ def attempt_record(
         if message["type"] == "ai":
             message["data"]["response_metadata"][MARK] = mark_for(job)
     return {
-        "number": len(run["trials"]) + 1,
+        "number": number,
         "answer": answer,
         "reply": stored_reply,
         "trajectory": kept + stored,
         "steps": len(kept) + len(steps),
         "structured": structured,
-        "actor_fields": {},
+        "actor_fields": output.fields,
         "failure": failure,
         "remark": _remark(output.trajectory, reply),
-        "usage": usage,
+        "usage": output.usage,
         "instructions": shorten(without_rules(output.instructions), limits.INSTRUCTIONS),
         "tool_use": tool_use([*messages_from_dict(kept), *steps], reply, job["tools"], output.tools_run),
     }
@@ -99,6 +98,16 @@ def _reply(output: ActorOutput, structured: Structured | None) -> AIMessage:
         return AIMessage(json.dumps(structured["value"], ensure_ascii=False))
     # An agent that finished on a tool's result returned it directly.
     return AIMessage(str(last.text) if last.type == "tool" and not output.failure else "")
+
+
+def _failure(output: ActorOutput) -> str | None:
+    """Why there is no attempt to judge, if there is none."""
+    if output.failure or not output.trajectory:
+        return output.failure
+    last = output.trajectory[-1]
+    if broken := broken_calls(last):
+        return f"{broken}\n{_CUT_OFF}" if finish_reason(last) in _LENGTH else broken
+    return _refusal(last)
 
 
 def _refusal(last: BaseMessage) -> str | None:

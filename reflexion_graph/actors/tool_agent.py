@@ -1,10 +1,10 @@
 """The ReAct agent that `tools=` and `response_format=` build."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, cast
 
 from langchain.agents import create_agent
-from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, ToolMessage
 
@@ -12,54 +12,37 @@ from reflexion_graph.actors.chat import Actor, with_system_prompt
 from reflexion_graph.actors.failure import InvalidResponse
 from reflexion_graph.core.server_tools import is_paused
 from reflexion_graph.models import Model, with_retries
-from reflexion_graph.runtime.calls import AWAITED, BLOCKING, Calls, as_coroutine, run_blocking
-
-Handler = Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+from reflexion_graph.runtime.calls import Calls
+from reflexion_graph.runtime.hooks import Handler, Hooks, Request, Response
 
 
 class ToolAgent:
     """Built on first use, since opening a model and compiling an agent both block."""
 
     def __init__(
-        self,
-        model: Model,
-        tools: Sequence[Any],
-        system_prompt: str,
-        response_format: Any,
-        middleware: Sequence[AgentMiddleware[Any, Any]] = (),
+        self, model: Model, tools: Sequence[Any], system_prompt: str, response_format: Any, *hooks: Hooks
     ) -> None:
         self.tools = list(tools)
         self._model = model
-        self._middleware = [_ModelCalls(model, system_prompt), *middleware]
-        self._response_format = response_format
+        middleware = [_ModelCalls(model, system_prompt), *hooks]
+        self._build = partial(
+            create_agent, response_format=response_format, middleware=middleware, name="actor"
+        )
         self._agent: Actor | None = None
 
     async def open(self, calls: Calls) -> Actor:
         if self._agent is None:
             chat = cast("BaseChatModel", await self._model.open(calls))
-            self._agent = await calls.run(lambda: self._build(chat))
+            self._agent = await calls.run(lambda: self._build(chat, self.tools))
         return self._agent
 
-    def _build(self, chat: BaseChatModel) -> Actor:
-        return create_agent(
-            chat, self.tools, response_format=self._response_format, middleware=self._middleware, name="actor"
-        )
 
-
-class _ModelCalls(AgentMiddleware[Any, Any]):
+class _ModelCalls(Hooks):
     def __init__(self, model: Model, system_prompt: str) -> None:
         self._model = model
         self._system_prompt = SystemMessage(system_prompt)
 
-    def wrap_model_call(
-        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
-    ) -> ModelResponse[Any]:
-        return run_blocking(self._call(request, as_coroutine(handler), BLOCKING))
-
-    async def awrap_model_call(self, request: ModelRequest[Any], handler: Handler) -> ModelResponse[Any]:
-        return await self._call(request, handler, AWAITED)
-
-    async def _call(self, request: ModelRequest[Any], handler: Handler, calls: Calls) -> ModelResponse[Any]:
+    async def around_model(self, request: Request, handler: Handler, calls: Calls) -> Response:
         messages = cast("list[AnyMessage]", with_system_prompt(self._system_prompt, request.messages))
         # Opened at each call, since each event loop has its own.
         chat = cast("BaseChatModel", await self._model.open(calls))
@@ -67,7 +50,7 @@ class _ModelCalls(AgentMiddleware[Any, Any]):
         return in_format(request, await with_retries(lambda: handler(prompted), chat, calls))
 
 
-def in_format(request: ModelRequest[Any], response: ModelResponse[Any]) -> ModelResponse[Any]:
+def in_format(request: Request, response: Response) -> Response:
     """`response`, unless it is a reply that misses the response format, which fails the trial."""
     if request.response_format is None or response.structured_response is not None:
         return response

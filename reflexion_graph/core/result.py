@@ -1,7 +1,7 @@
 """A run's output: when it ends, and when an error cuts it short."""
 
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from reflexion_graph.core.state import RunState
@@ -46,16 +46,23 @@ def result_of(run: RunState, unrecorded: Iterable[Usage] = ()) -> dict[str, Any]
     return result
 
 
-def attach_result(error: BaseException, run: RunState | None, unrecorded: Iterable[Usage] = ()) -> None:
-    """Set `error.result`, so that the caller keeps the work that was paid for."""
-    run_id = run["run_job"]["run_id"] if run else None
-    if hasattr(error, "result"):
-        # Ours is replaced only by that of a run around it. An error's own attribute is left alone.
-        earlier = error.result
-        if not (isinstance(earlier, dict) and {"run_id", "trials"} <= earlier.keys()):
-            return
-        if run and earlier["run_id"] == run_id:
-            return
-    result = {**(result_of(run, unrecorded) if run else no_result()), "run_id": run_id}
-    with suppress(AttributeError):  # A frozen exception.
-        error.result = result  # type: ignore[attr-defined]
+@contextmanager
+def keeping_result(run: RunState | None, unrecorded: Iterable[Usage] = ()) -> Iterator[None]:
+    """Give an error the output so far as `error.result`, so that the caller keeps what was paid for."""
+    try:
+        yield
+    except BaseException as error:
+        run_id = run["run_job"]["run_id"] if run else None
+        if _needs_result(error, run_id):
+            result = result_of(run, unrecorded) if run else no_result()
+            with suppress(AttributeError):  # A frozen exception.
+                error.result = {**result, "run_id": run_id}  # type: ignore[attr-defined]
+        raise
+
+
+def _needs_result(error: BaseException, run_id: str | None) -> bool:
+    """Ours is replaced only by that of a run around it. An error's own attribute is left alone."""
+    if not hasattr(error, "result"):
+        return True
+    is_ours = isinstance(error.result, dict) and {"run_id", "trials"} <= error.result.keys()
+    return is_ours and error.result["run_id"] != run_id

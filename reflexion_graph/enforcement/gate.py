@@ -5,7 +5,7 @@ message, where parallel calls and a resumed run find it. A call that has changed
 agent that we did not build, is checked by a callback at the moment that its tool starts.
 """
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, cast
 
@@ -13,7 +13,6 @@ from langchain.agents.middleware import ToolCallRequest
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 from langchain_core.runnables.config import RunnableConfig, merge_configs
-from langgraph.types import Command
 
 from reflexion_graph.actors.failure import CallStopped
 from reflexion_graph.core.attempt import Check
@@ -22,10 +21,8 @@ from reflexion_graph.core.trajectory import described_call
 from reflexion_graph.enforcement.checks import Enforcer
 from reflexion_graph.enforcement.record import AS_RUN, CHECKS
 from reflexion_graph.runtime.calls import BLOCKING, Calls, run_blocking
+from reflexion_graph.runtime.hooks import ToolHandler, ToolResult
 from reflexion_graph.runtime.langgraph_internals import as_edited
-
-ToolResult = ToolMessage | Command[Any]
-ToolHandler = Callable[[ToolCallRequest], Awaitable[ToolResult]]
 
 _TURN = "reflexion_turn_checks"
 

@@ -52,9 +52,6 @@ class ChosenActor:
         """Those that the actor is known to have, and whether each is read-only."""
         return described(_tools(self.actor))
 
-    def fields_in(self, state: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: state[name] for name in self.inputs if name in state}
-
 
 def choose_actor(
     model: Model, actor: Actor | None, tools: Sequence[Any] | None, response_format: Any, parts: Components
@@ -75,7 +72,7 @@ def choose_actor(
         tools = [*added_tools(parts), *(tools or [])]
         check_tool_names(tools, parts)
         if tools or response_format is not None:
-            return ChosenActor(ToolAgent(model, tools, prompt, response_format, [ToolCalls()]))
+            return ChosenActor(ToolAgent(model, tools, prompt, response_format, ToolCalls()))
         return ChosenActor(chat_actor(model, prompt))
     if not isinstance(actor, Runnable):
         raise TypeError(

@@ -9,11 +9,11 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import interrupt
 
 from reflexion_graph.evaluators.rulings import typed_ruling
-from reflexion_graph.graphs.caller import user_of
 from reflexion_graph.graphs.middleware import ReflexionMiddleware
 from reflexion_graph.learning.learner import Learner
 from reflexion_graph.memory import Playbook
 from reflexion_graph.models import Model
+from reflexion_graph.nodes.caller import user_of
 from reflexion_graph.runtime.calls import BLOCKING, run_blocking
 
 _RATE = 'Was this answer right? Answer "yes", or "no" followed by what is wrong.'

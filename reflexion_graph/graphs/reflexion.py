@@ -1,39 +1,35 @@
 """The Reflexion state machine."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
-from langgraph.config import get_config
+from langchain_core.runnables import RunnableConfig
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.pregel import Pregel
 from langgraph.pregel.protocol import PregelProtocol
 from langgraph.types import Checkpointer
 
 from reflexion_graph.actors.chat import Actor
 from reflexion_graph.core.attempt import Trial
-from reflexion_graph.core.job import read_job
-from reflexion_graph.core.result import no_result
-from reflexion_graph.core.settings import Pick, Retry, settings_among, settings_for_run
-from reflexion_graph.core.state import State, Update
+from reflexion_graph.core.long_runs import STORED_ONCE, is_long
+from reflexion_graph.core.migration import upgraded
+from reflexion_graph.core.result import keeping_result
+from reflexion_graph.core.settings import Pick, Retry
+from reflexion_graph.core.state import State
 from reflexion_graph.evaluators.protocol import Evaluator
 from reflexion_graph.graphs.actor_choice import ChosenActor, choose_actor, is_model
-from reflexion_graph.graphs.caller import caller, traits
-from reflexion_graph.graphs.compiled import Node, as_node, as_router, compile_loop
-from reflexion_graph.graphs.edges import edges
-from reflexion_graph.graphs.long_runs import STORED_ONCE, is_long, no_trials
-from reflexion_graph.memory import ChromaMemory, Playbook
+from reflexion_graph.graphs.edges import NODES, Node, edges
+from reflexion_graph.memory import Playbook
 from reflexion_graph.models import Model, ModelLike
 from reflexion_graph.nodes import Components, FailOn, Reset
 from reflexion_graph.nodes.act import act
-from reflexion_graph.nodes.corrections import corrections as check_for_correction
-from reflexion_graph.nodes.evaluate import evaluate
 from reflexion_graph.nodes.finish import finish
-from reflexion_graph.nodes.recall import read_rules, start
-from reflexion_graph.nodes.reflect import reflect
-from reflexion_graph.nodes.remember import remember
+from reflexion_graph.nodes.recall import recall
 from reflexion_graph.prompts import Prompts
-from reflexion_graph.runtime.calls import Calls
+from reflexion_graph.runtime.calls import Calls, Step
+from reflexion_graph.runtime.langgraph_internals import ignore_recursion_limit, show_as_subgraph
 from reflexion_graph.runtime.prices import Prices
 from reflexion_graph.runtime.usage import Budget
 
@@ -120,25 +116,11 @@ def create_reflexion(
         raise TypeError(
             "`model` is a graph. Give it as `actor=`, and a chat model to reflect with as `model`."
         )
-    parts = Components(
-        evaluator=evaluator,
-        memory=ChromaMemory() if memory is None else memory,
-        prompts=prompts or Prompts(),
-        fail_on=fail_on,
-        reset=reset,
-        answer_format=answer_format,
-        prices=prices,
-        budget=budget,
-        teach=teach,
-        corrections=corrections,
-        enforce=enforce,
-        checker=checker,
-        settings=settings_among(locals()),
-    )
+    parts = Components(locals(), lambda run: reflecting)
     main_model = Model(model)
     first = later = choose_actor(main_model, actor, tools, response_format, parts)
-    if escalate_to is not None and not isinstance(escalate_to, str) and not is_model(escalate_to):
-        later = choose_actor(main_model, escalate_to, None, None, parts)
+    if escalate_to is not None and not is_model(escalate_to):
+        later = choose_actor(main_model, cast("Actor", escalate_to), None, None, parts)
     elif escalate_to is not None:
         if not (actor is None or is_model(actor)):
             raise TypeError(
@@ -147,56 +129,46 @@ def create_reflexion(
             )
         main_model = Model(escalate_to)
         later = choose_actor(main_model, None, tools, response_format, parts)
-    graph = _wire(parts, first, later, main_model if reflector is None else Model(reflector), context_schema)
-    return compile_loop(graph, first, checkpointer)
+    reflecting = main_model if reflector is None else Model(reflector)
+
+    graph = _wire(parts, first, later, context_schema)
+    agent = first.actor if isinstance(first.actor, Pregel) else None
+    # A graph run inside another uses the outer one's store, so the agent's own must be ours.
+    compiled = graph.compile(checkpointer, store=agent.store if agent else None, name="reflexion")
+    if agent:
+        show_as_subgraph(compiled, "act", agent)
+    ignore_recursion_limit(compiled)
+    return compiled
 
 
 def _wire(
-    parts: Components,
-    chosen: ChosenActor,
-    later: ChosenActor,
-    reflector: Model,
-    context_schema: type[Any] | None,
+    parts: Components, first: ChosenActor, later: ChosenActor, context_schema: type[Any] | None
 ) -> StateGraph[Any, Any, Any, Any]:
     nodes: dict[str, Node] = {
-        "recall": partial(_recall, chosen=chosen, tools=chosen.tools | later.tools),
-        "act": partial(
-            act,
-            first=chosen.actor,
-            after_failure=later.actor,
-            actor_outputs=chosen.outputs,
-            reflector=reflector,
-        ),
-        "evaluate": evaluate,
-        "reflect": partial(reflect, reflector=reflector),
-        "remember": remember,
-        "corrections": partial(check_for_correction, reflector=reflector),
+        "recall": partial(recall, inputs=first.inputs, tools=first.tools | later.tools),
+        "act": partial(act, first=first.actor, after_failure=later.actor, outputs=first.outputs),
+        **NODES,
     }
-    state = chosen.state(_LongRunState if is_long(parts.settings) else State)
-    graph = StateGraph(state, context_schema, input_schema=chosen.input, output_schema=chosen.output)
+    state = first.state(_LongRunState if is_long(parts.settings) else State)
+    graph = StateGraph(state, context_schema, input_schema=first.input, output_schema=first.output)
     graph.add_edge(START, "recall")
     for name, edge in edges(parts).items():
-        graph.add_node(name, as_node(nodes[name], parts, starts_run=name == "recall"))
+        graph.add_node(name, _runnable(nodes[name], parts, starts_run=name == "recall"))
         if isinstance(edge, str):
             graph.add_edge(name, edge)
         else:
-            graph.add_conditional_edges(name, as_router(edge), [edge.then, edge.otherwise])
-    return graph.add_node("finish", as_node(finish, parts)).add_edge("finish", END)
+            graph.add_conditional_edges(name, _runnable(edge.route, parts), [edge.then, edge.otherwise])
+    return graph.add_node("finish", _runnable(finish, parts)).add_edge("finish", END)
 
 
-async def _recall(
-    state: State, parts: Components, calls: Calls, *, chosen: ChosenActor, tools: dict[str, bool]
-) -> Update:
-    config = get_config()
-    settings = settings_for_run(parts.settings, config)
-    job = read_job(state, chosen.fields_in(state), settings, caller(settings, config, traits(config, {})))
-    if "task" in chosen.inputs:
-        job["actor_fields"]["task"] = job["task"]
-    run = await start(job, parts, calls)
-    if not run["stop_reason"]:
-        run = await read_rules(run, state.get("messages", []), tools, parts, calls)
-    # With no result yet, so that an interrupted run does not show that of the one before.
-    return {**no_result(), **run, "trials": no_trials(parts.settings)}
+def _runnable(node: Callable[..., Any], parts: Components, *, starts_run: bool = False) -> Step[State, Any]:
+    async def step(state: State, config: RunnableConfig | None, calls: Calls) -> Any:
+        # Until a run has started, the state is that of the thread's last run.
+        run = None if starts_run else upgraded(state)
+        with keeping_result(run):
+            return await node(run or state, parts, calls)
+
+    return Step("node", step)
 
 
 class _LongRunState(State):

@@ -33,7 +33,16 @@ async def with_retries(call: Callable[[], Awaitable[Output]], chat_model: object
 
     What the model has already retried is not retried again. A failure is raised as a `ModelError`.
     """
+    try:
+        return await call()
+    except Exception as error:  # Most calls work, so tenacity is set up only now.
+        first_error = error
+    return await _retried(first_error, call, chat_model, calls)
 
+
+async def _retried(
+    first_error: Exception, call: Callable[[], Awaitable[Output]], chat_model: object, calls: Calls
+) -> Output:
     def as_failure(error: BaseException) -> ModelError | None:
         if isinstance(error, GraphBubbleUp) or not isinstance(error, Exception):
             return None
@@ -48,33 +57,32 @@ async def with_retries(call: Callable[[], Awaitable[Output]], chat_model: object
     def log(state: RetryCallState) -> None:
         logger.info("Trying again in %.1f s. %s", state.upcoming_sleep, as_failure(_error_of(state)))
 
-    retrying = AsyncRetrying(
-        retry=retry_if_exception(may_pass), sleep=calls.sleep, before_sleep=log, **BACKOFF
-    )
+    tries = AsyncRetrying(retry=retry_if_exception(may_pass), sleep=calls.sleep, before_sleep=log, **BACKOFF)
     try:
-        async for attempt in retrying:
+        async for attempt in tries:
             with attempt:
-                output = await call()
+                if attempt.retry_state.attempt_number == 1:
+                    raise first_error
+                return await call()
     except Exception as error:
         if (failure := as_failure(error)) is None:
             raise
-    else:
-        return output
+    assert failure is not None
     raise failure  # Out here, so that the provider's error, which may hold a key, is not its context.
 
 
 async def first_that_fits(ask: Callable[[Size], Awaitable[Output]], sizes: Iterable[Size]) -> Output:
     """Await `ask(size)` for each size in turn, until the prompt fits the model's context.
 
-    A size is whatever `ask` builds its prompt from, largest first. If none fits, the last overflow is raised.
+    A size is a prompt or what `ask` builds one from, largest first. If none fits, the overflow is raised.
     """
-    *larger, smallest = sizes
-    for size in larger:
+    for size in sizes:
         try:
             return await ask(size)
         except ContextOverflowError as error:
-            logger.info("Trying again with a shorter prompt. %s", error)
-    return await ask(smallest)
+            logger.info("The prompt was too long. %s", error)
+            overflow = error
+    raise overflow
 
 
 def _gives_up(state: RetryCallState) -> bool:

@@ -1,25 +1,34 @@
 """The actor attempts the task."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from copy import deepcopy
 from dataclasses import replace
+from typing import Any
 
-from langchain_core.messages import messages_from_dict
-from langchain_core.runnables.config import merge_configs
+from langchain_core.exceptions import ContextOverflowError
+from langchain_core.messages import BaseMessage, messages_from_dict
+from langchain_core.runnables.config import RunnableConfig, merge_configs
 from langgraph.config import get_config
+from langgraph.errors import ParentCommand
+from langgraph.pregel import Pregel
+from langgraph.pregel.protocol import PregelProtocol
+from langgraph.runtime import get_runtime
+from langgraph.types import Command
 
 from reflexion_graph.actors.briefing import Briefing
 from reflexion_graph.actors.chat import Actor
-from reflexion_graph.actors.recording import ActorOutput, attempt_record, failure_in
+from reflexion_graph.actors.failure import OVERFLOWED, failed_trial
+from reflexion_graph.actors.recording import ActorOutput
 from reflexion_graph.actors.repeats import RepeatGuard
-from reflexion_graph.actors.running import run_actor
+from reflexion_graph.actors.thinking import with_prompt_hashes
 from reflexion_graph.actors.tool_agent import ToolAgent
+from reflexion_graph.actors.watcher import Watcher
 from reflexion_graph.core.job import conversation
-from reflexion_graph.core.state import AttemptRecord, RunState, State, Update, guards
-from reflexion_graph.core.usage import Usage
+from reflexion_graph.core.state import State, Update, guards
 from reflexion_graph.enforcement.gate import Gate
-from reflexion_graph.models import Model
-from reflexion_graph.nodes import Components, announce
-from reflexion_graph.nodes.check import checked
+from reflexion_graph.models import first_that_fits
+from reflexion_graph.nodes import Components
+from reflexion_graph.nodes.check import end_attempt
 from reflexion_graph.nodes.tool_calls import Acting, acting
 from reflexion_graph.runtime.calls import Calls, Step
 
@@ -31,23 +40,41 @@ async def act(
     *,
     first: Actor | ToolAgent,
     after_failure: Actor | ToolAgent,
-    actor_outputs: Collection[str],
-    reflector: Model,
+    outputs: Collection[str],
 ) -> Update:
-    job, last = state["run_job"], state["latest_work"]
+    """`outputs` are the fields of the actor's own state that the run gives back."""
+    job = state["run_job"]
     chosen = after_failure if state["trials"] else first
     is_ours = isinstance(chosen, ToolAgent | Step)
     actor = await chosen.open(calls) if isinstance(chosen, ToolAgent) else chosen
 
     asked = conversation(job, state.get("messages", []))
     kept = messages_from_dict(state["kept_steps"])
-    messages = asked + kept
-    briefing = Briefing(messages, state, parts.prompts, notes_apart=not is_ours, is_users_agent=not is_ours)
+    briefing = Briefing(
+        asked + kept, state, parts.prompts, notes_apart=not is_ours, is_users_agent=not is_ours
+    )
     fields = job["actor_fields"]
-    if last and kept:  # The calls stand, and so does what they wrote to the actor's state.
-        fields = fields | last["actor_fields"]
-    gate = Gate(parts.enforcer(state, reflector), messages)
-    with parts.metered("actor", state) as meter, acting(Acting(state, asked, parts, reflector)):
+    if kept and state["latest_work"]:  # The calls stand, and so does what they wrote to the actor's state.
+        fields = fields | state["latest_work"]["actor_fields"]
+
+    async def attempt(prompt: list[BaseMessage]) -> ActorOutput:
+        watcher = Watcher(prompt, job["settings"]["max_steps"], on_resumed=meter.count)
+        try:
+            await _run(actor, fields, prompt, watcher, calls)
+            while watcher.is_paused():
+                await _run(actor, fields, [*prompt, *watcher.trajectory], watcher, calls)
+            if isinstance(actor, PregelProtocol) and not isinstance(actor, Pregel):
+                meter.count(watcher.trajectory)
+            output = ActorOutput(watcher.trajectory, response=watcher.state.get("structured_response"))
+        except Exception as error:
+            failure = failed_trial(error, watcher.trajectory)
+            output = ActorOutput(failure.messages, failure.feedback)
+        output.trajectory = with_prompt_hashes(prompt, job["tools"], output.trajectory)
+        output.fields = {key: value for key, value in watcher.state.items() if key in outputs}
+        return output
+
+    gate = None
+    with parts.metered("actor", state) as meter, acting(Acting(state, asked, parts)):
         if not isinstance(chosen, ToolAgent):  # That one guards each call itself.
             config = get_config()
             # Our own actors that name no tools work on a copy, where a repeat does no harm.
@@ -55,25 +82,42 @@ async def act(
                 repeats = RepeatGuard(kept, job["tools"])
                 config["callbacks"] = merge_configs(config, {"callbacks": [repeats]})["callbacks"]
             if guards(job):
+                gate = Gate(parts.enforcer(state), briefing.messages)
                 gate.watch(config)
-        output = await run_actor(actor, briefing, fields, meter, calls)
+        try:
+            output = await first_that_fits(attempt, briefing.prompts())
+        except ContextOverflowError:
+            output = ActorOutput([], OVERFLOWED)
 
-    # Our own actors hide only tools that work on a fresh copy.
-    output = replace(output, instructions=meter.system_prompt, tools_run={} if is_ours else meter.tools_run)
-    attempt = record(output, meter.usage, state, parts)
-    attempt["actor_fields"] = {key: value for key, value in output.state.items() if key in actor_outputs}
-    return await checked(attempt, meter.seconds, asked, state, parts, reflector, calls, gate.checks)
+    output.instructions = meter.system_prompt
+    output.checks = gate.checks if gate else ()
+    output.tools_run = {} if is_ours else meter.tools_run  # Ours hide only tools that work on a copy.
+    output.usage = meter.usage
+    output.seconds = meter.seconds
+    return await end_attempt(output, asked, state, parts, calls)
 
 
-def record(output: ActorOutput, usage: Usage, run: RunState, parts: Components) -> AttemptRecord:
-    """What the actor did, with the answer in the format that was asked for."""
-    job, number = run["run_job"], len(run["trials"]) + 1
-    response = None if failure_in(output) else output.state.get("structured_response")
-    attempt = attempt_record(output, parts.responses.store(response, job["run_id"], number), usage, run)
-    answer = attempt["answer"]
-    if parts.code_reader and answer and response is None:
-        attempt["answer"] = parts.code_reader.extract(answer, job["task"])
-    else:
-        attempt["answer"] = answer.strip()
-    announce({"type": "attempt", "trial": number, "answer": attempt["answer"]})
-    return attempt
+async def _run(
+    actor: Actor, fields: Mapping[str, Any], messages: list[BaseMessage], watcher: Watcher, calls: Calls
+) -> None:
+    # Copies, so that an actor that changes its input in place cannot reach the next trial.
+    given = {**deepcopy(fields), "messages": [message.model_copy() for message in messages]}
+    try:
+        if isinstance(actor, Pregel):
+            await calls.watch(actor, given, watcher.see, stream_mode="values", context=get_runtime().context)
+        elif isinstance(actor, PregelProtocol):
+            watcher.read(await _run_remotely(actor, given, calls))
+        else:
+            watcher.read(await calls.invoke(actor, given))
+    except ParentCommand as handoff:
+        # The agent meant the graph that it was put in, and knows nothing of this one in between.
+        raise ParentCommand(replace(handoff.args[0], graph=Command.PARENT)) from None
+
+
+async def _run_remotely(actor: Actor, given: Mapping[str, Any], calls: Calls) -> Any:
+    """On no thread, since the caller's would carry one trial into the next."""
+    labels = {key: value for key, value in get_config()["metadata"].items() if key.startswith("reflexion_")}
+    state = await calls.invoke(actor, given, RunnableConfig(metadata=labels), context=get_runtime().context)
+    if "__interrupt__" in state:
+        raise RuntimeError("A remote actor cannot interrupt. Serve the loop itself, and call that remotely.")
+    return state

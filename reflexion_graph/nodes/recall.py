@@ -1,20 +1,47 @@
 """Start a run with the task's own lessons, the policy and the notes."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 from langchain_core.messages import BaseMessage
 
-from reflexion_graph.core.job import conversation
+from reflexion_graph.core.job import conversation, read_job
+from reflexion_graph.core.long_runs import no_trials
 from reflexion_graph.core.marks import marked
-from reflexion_graph.core.state import Job, Recalled, RunState, StoredBrief, StoredLesson, with_seconds
+from reflexion_graph.core.result import no_result
+from reflexion_graph.core.state import (
+    Job,
+    Recalled,
+    RunState,
+    State,
+    StoredBrief,
+    StoredLesson,
+    Update,
+    with_seconds,
+)
 from reflexion_graph.core.task_id import private_task_id
 from reflexion_graph.enforcement.checks import rules_to_check
 from reflexion_graph.memory import Brief, Lesson, StoreError
 from reflexion_graph.models import redact
 from reflexion_graph.nodes import Components, announce, logger
+from reflexion_graph.nodes.caller import caller
 from reflexion_graph.runtime.calls import Calls, call_either
+
+
+async def recall(
+    state: State, parts: Components, calls: Calls, *, inputs: Collection[str], tools: dict[str, bool]
+) -> Update:
+    """`inputs` are the fields of its own state that the actor takes."""
+    fields = {name: value for name, value in state.items() if name in inputs}
+    job = read_job(state, fields, *caller(parts.settings, {}))
+    if "task" in inputs:
+        job["actor_fields"]["task"] = job["task"]
+    run = await start(job, parts, calls)
+    if not run["stop_reason"]:
+        run = await read_rules(run, state.get("messages", []), tools, parts, calls)
+    # With no result yet, so that an interrupted run does not show that of the one before.
+    return {**no_result(), **run, "trials": no_trials(parts.settings)}
 
 
 async def start(job: Job, parts: Components, calls: Calls) -> RunState:

@@ -26,8 +26,10 @@ def should_reflect(run: RunState, parts: Components) -> bool:
     )
 
 
-async def reflect(state: State, parts: Components, calls: Calls, *, reflector: Model) -> Update:
-    trial = state["trials"][-1]
+async def reflect(state: State, parts: Components, calls: Calls) -> Update:
+    trial, reflector = state["trials"][-1], parts.reflector(state)
+    if reflector is None:
+        return {}
     with parts.metered("reflector", state) as meter:
         lesson = await _lesson(_evidence(state), reflector, parts, calls)
     if lesson:

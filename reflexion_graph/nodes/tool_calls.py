@@ -1,25 +1,24 @@
 """What stands between the actor and its tools, in the middleware and in the agent that `tools=` builds."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
+from langchain.agents.middleware import ToolCallRequest
 from langchain_core.messages import BaseMessage, SystemMessage, ToolMessage
 from langchain_core.tools import BaseTool
 
-from reflexion_graph.actors.tool_agent import Handler
 from reflexion_graph.core.state import RunState, guards
 from reflexion_graph.core.tool_use import earlier_result
-from reflexion_graph.enforcement.gate import ToolHandler, ToolResult, call_if_allowed, check_turn
+from reflexion_graph.enforcement.gate import call_if_allowed, check_turn
 from reflexion_graph.learning.teaching import TEACHING_TOOLS, Chat, teaching_tools
-from reflexion_graph.models import Model
 from reflexion_graph.nodes import Components
 from reflexion_graph.prompts.loop import ALREADY_RUN, CALL_AGAIN
 from reflexion_graph.prompts.teaching import FORGET, REMEMBER
-from reflexion_graph.runtime.calls import AWAITED, BLOCKING, Calls, as_coroutine, run_blocking
+from reflexion_graph.runtime.calls import Calls
+from reflexion_graph.runtime.hooks import Handler, Hooks, Request, Response, ToolHandler, ToolResult
 
 
 @dataclass(frozen=True)
@@ -30,17 +29,15 @@ class Acting:
     conversation: Sequence[BaseMessage]
     """As the user wrote it, without the notes that the actor is shown."""
     parts: Components
-    reflector: Model | None
-    """`None` in a resumed run, until the middleware has seen the agent's model."""
     instructions: str = ""
 
     @property
     def chat(self) -> Chat:
-        job = self.run["run_job"]
-        assert self.reflector is not None
+        job, reflector = self.run["run_job"], self.parts.reflector(self.run)
+        assert reflector is not None
         return Chat(
             messages=self.conversation,
-            reflector=self.reflector,
+            reflector=reflector,
             namespace=job["settings"]["namespace"],
             user=job["user"],
             thread=job["thread"],
@@ -79,11 +76,11 @@ async def call_tool(request: ToolCallRequest, handler: ToolHandler, calls: Calls
     kept_ids = {step["data"]["id"] for step in trial.run["kept_steps"]}
     if earlier := earlier_result(call, request.state["messages"], kept_ids, trial.run["run_job"]["tools"]):
         return _answer(request, ALREADY_RUN + earlier.text.removeprefix(ALREADY_RUN))
-    if trial.parts.teach and trial.reflector is None and call["name"] in TEACHING_TOOLS:
+    if trial.parts.teach and call["name"] in TEACHING_TOOLS and trial.parts.reflector(trial.run) is None:
         return _answer(request, CALL_AGAIN, status="error")
     if trial.parts.evaluator is None and not guards(trial.run["run_job"]):
         return await handler(request)
-    enforcer = trial.parts.enforcer(trial.run, trial.reflector)
+    enforcer = trial.parts.enforcer(trial.run)
     return await call_if_allowed(request, handler, enforcer, SystemMessage(trial.instructions), calls)
 
 
@@ -92,31 +89,13 @@ def _answer(request: ToolCallRequest, text: str, status: str = "success") -> Too
     return ToolMessage(text, tool_call_id=call["id"], name=call["name"], status=status)
 
 
-class ToolCalls(AgentMiddleware[Any, Any]):
+class ToolCalls(Hooks):
     """`check_turn` and `call_tool`, for the agent that the graph builds."""
 
-    def wrap_model_call(
-        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
-    ) -> ModelResponse[Any]:
-        return run_blocking(_checked(request, handler(request), BLOCKING))
+    async def around_model(self, request: Request, handler: Handler, calls: Calls) -> Response:
+        trial, response = _ACTING.get(), await handler(request)
+        await check_turn(response.result, request.messages, trial.parts.enforcer(trial.run), calls)
+        return response
 
-    async def awrap_model_call(self, request: ModelRequest[Any], handler: Handler) -> ModelResponse[Any]:
-        return await _checked(request, await handler(request), AWAITED)
-
-    def wrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]
-    ) -> ToolResult:
-        return run_blocking(call_tool(request, as_coroutine(handler), BLOCKING))
-
-    async def awrap_tool_call(self, request: ToolCallRequest, handler: ToolHandler) -> ToolResult:
-        return await call_tool(request, handler, AWAITED)
-
-
-async def _checked(
-    request: ModelRequest[Any], response: ModelResponse[Any], calls: Calls
-) -> ModelResponse[Any]:
-    trial = _ACTING.get()
-    await check_turn(
-        response.result, request.messages, trial.parts.enforcer(trial.run, trial.reflector), calls
-    )
-    return response
+    async def around_tool(self, request: ToolCallRequest, handler: ToolHandler, calls: Calls) -> ToolResult:
+        return await call_tool(request, handler, calls)

@@ -8,11 +8,12 @@ Given `AWAITED` it runs on an event loop and never blocks it. Given `BLOCKING` i
 import asyncio
 import inspect
 import time
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, closing
 from contextvars import copy_context
-from typing import Any, Protocol, TypeVar, cast
+from dataclasses import dataclass
+from typing import Any, TypeVar, cast
 
 from langchain_core.runnables import Runnable, RunnableConfig
 
@@ -20,77 +21,33 @@ Input = TypeVar("Input")
 Output = TypeVar("Output")
 
 
-class Calls(Protocol):
+@dataclass(frozen=True)
+class Calls:
+    is_async: bool
+
     async def invoke(
-        self,
-        runnable: Runnable[Input, Output],
-        given: Input,
-        config: RunnableConfig | None = None,
-        **kwargs: Any,
+        self, runnable: Runnable[Any, Output], given: Any, config: RunnableConfig | None = None, **kwargs: Any
     ) -> Output:
         """Call a model, a tool or a graph."""
+        if self.is_async:
+            return await runnable.ainvoke(given, config, **kwargs)
+        return runnable.invoke(given, config, **kwargs)
 
-    async def watch(
-        self, runnable: Runnable[Input, Any], given: Input, see: Callable[[Any], None], **kwargs: Any
-    ) -> None:
+    async def watch(self, graph: Any, given: Any, see: Callable[[Any], None], **kwargs: Any) -> None:
         """Stream a graph and show `see` each chunk. If `see` raises, the graph stops there."""
+        if self.is_async:
+            async with aclosing(graph.astream(given, **kwargs)) as chunks:
+                async for chunk in chunks:
+                    see(chunk)
+        else:
+            with closing(graph.stream(given, **kwargs)) as chunks:
+                for chunk in chunks:
+                    see(chunk)
 
     async def run(self, function: Callable[[], Output], *, queued: bool = True) -> Output:
         """Call a function that blocks. Unless `queued`, it gets a thread of its own, not one of a few."""
-
-    async def wait(self, pending: Awaitable[Output]) -> Output:
-        """Finish something that needs an event loop."""
-
-    async def sleep(self, seconds: float) -> None: ...
-
-
-class _Blocking:
-    async def invoke(
-        self,
-        runnable: Runnable[Input, Output],
-        given: Input,
-        config: RunnableConfig | None = None,
-        **kwargs: Any,
-    ) -> Output:
-        return runnable.invoke(given, config, **kwargs)
-
-    async def watch(
-        self, runnable: Runnable[Input, Any], given: Input, see: Callable[[Any], None], **kwargs: Any
-    ) -> None:
-        with closing(cast("Generator[Any]", runnable.stream(given, **kwargs))) as chunks:
-            for chunk in chunks:
-                see(chunk)
-
-    async def run(self, function: Callable[[], Output], *, queued: bool = True) -> Output:
-        return function()
-
-    async def wait(self, pending: Awaitable[Output]) -> Output:
-        # On a thread of its own, since the caller's may already run a loop, as in a notebook.
-        with ThreadPoolExecutor(1) as pool:
-            return pool.submit(copy_context().run, lambda: asyncio.run(AWAITED.wait(pending))).result()
-
-    async def sleep(self, seconds: float) -> None:
-        time.sleep(seconds)  # noqa: ASYNC251
-
-
-class _Awaited:
-    async def invoke(
-        self,
-        runnable: Runnable[Input, Output],
-        given: Input,
-        config: RunnableConfig | None = None,
-        **kwargs: Any,
-    ) -> Output:
-        return await runnable.ainvoke(given, config, **kwargs)
-
-    async def watch(
-        self, runnable: Runnable[Input, Any], given: Input, see: Callable[[Any], None], **kwargs: Any
-    ) -> None:
-        async with aclosing(cast("AsyncGenerator[Any]", runnable.astream(given, **kwargs))) as chunks:
-            async for chunk in chunks:
-                see(chunk)
-
-    async def run(self, function: Callable[[], Output], *, queued: bool = True) -> Output:
+        if not self.is_async:
+            return function()
         if queued:
             return await asyncio.to_thread(function)
         thread = ThreadPoolExecutor(1)
@@ -99,14 +56,22 @@ class _Awaited:
         return await asyncio.wrap_future(running)
 
     async def wait(self, pending: Awaitable[Output]) -> Output:
-        return await pending
+        """Finish something that needs an event loop."""
+        if self.is_async:
+            return await pending
+        # On a thread of its own, since the caller's may already run a loop, as in a notebook.
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(copy_context().run, lambda: asyncio.run(AWAITED.wait(pending))).result()
 
     async def sleep(self, seconds: float) -> None:
-        await asyncio.sleep(seconds)
+        if self.is_async:
+            await asyncio.sleep(seconds)
+        else:
+            time.sleep(seconds)  # noqa: ASYNC251
 
 
-BLOCKING: Calls = _Blocking()
-AWAITED: Calls = _Awaited()
+BLOCKING = Calls(is_async=False)
+AWAITED = Calls(is_async=True)
 
 
 def run_blocking(step: Coroutine[Any, Any, Output]) -> Output:
@@ -117,15 +82,6 @@ def run_blocking(step: Coroutine[Any, Any, Output]) -> Output:
         return cast("Output", finished.value)
     step.close()
     raise RuntimeError("A step waited on an event loop. Use ainvoke or astream to run it.")
-
-
-def as_coroutine(function: Callable[[Input], Output]) -> Callable[[Input], Awaitable[Output]]:
-    """Lets a step that was given `BLOCKING` await a sync function, as it would await the async twin."""
-
-    async def call(given: Input) -> Output:
-        return function(given)
-
-    return call
 
 
 async def call_either(function: Callable[[Input], Any], given: Input, calls: Calls) -> Any:

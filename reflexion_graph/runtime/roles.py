@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any, Literal
 from uuid import UUID
 
@@ -11,7 +12,7 @@ from langchain_core.runnables.config import RunnableConfig, var_child_runnable_c
 from langgraph.config import get_config
 from langgraph.constants import TAG_NOSTREAM
 
-from reflexion_graph.core.result import attach_result
+from reflexion_graph.core.result import keeping_result
 from reflexion_graph.core.state import RunState
 from reflexion_graph.core.tool_use import is_read_only
 from reflexion_graph.core.usage import Usage
@@ -96,10 +97,8 @@ def in_role(
     # Set as the ambient config, it also reaches a model that a user's function calls with no config.
     token = var_child_runnable_config.set(scoped)
     try:
-        yield meter
-    except BaseException as error:
-        attach_result(error, run, [*unrecorded, meter.usage])
-        raise
+        with keeping_result(run, chain(unrecorded, meter.usages)):
+            yield meter
     finally:
         var_child_runnable_config.reset(token)
 

@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections.abc import Iterable
 from typing import Any
 from uuid import UUID
 
@@ -65,16 +66,18 @@ class Meter(BaseCallbackHandler):
         self._budget = budget
         self._asked: dict[UUID, Call] = {}
         self._roles: dict[object, str] = {}
-        self._usages: list[Usage] = []
+        self.usages: list[Usage] = []
+        """One for each call."""
 
     @property
     def usage(self) -> Usage:
-        return total(self._usages)
+        return total(self.usages)
 
-    def count(self, message: BaseMessage) -> None:
-        """Count a reply that was made where no callback could see it, such as on a server."""
-        if isinstance(message, AIMessage) and message.usage_metadata:
-            self._count(message, _UNSEEN, message.id)
+    def count(self, messages: Iterable[BaseMessage]) -> None:
+        """Count replies that were paid for where no callback could see: on a server, or before a pause."""
+        for message in messages:
+            if isinstance(message, AIMessage) and message.usage_metadata:
+                self._count(message, _UNSEEN, message.id)
 
     def on_chat_model_start(
         self, *args: Any, run_id: UUID, metadata: dict[str, Any] | None = None, **kwargs: Any
@@ -105,7 +108,7 @@ class Meter(BaseCallbackHandler):
         role = self._roles.pop(call_id, self._role)
         by_role = {role: tokens} if role else {}
         usage: Usage = {**tokens, "by_model": {call.names[0]: tokens}, "by_role": by_role}
-        self._usages.append(usage)
+        self.usages.append(usage)
         if self._budget is not None:
             self._budget.add(usage, call_id=call_id)
 

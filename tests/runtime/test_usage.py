@@ -28,8 +28,7 @@ def reply(model, provider=None, read=1_000_000, written=0, **details):
 
 def used(*replies, role=None, own=None):
     meter = Meter(role, own)
-    for message in replies:
-        meter.count(message)
+    meter.count(replies)
     return meter.usage
 
 

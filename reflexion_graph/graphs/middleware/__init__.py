@@ -1,41 +1,32 @@
 """The Reflexion loop as middleware, for an agent that already exists."""
 
-from collections.abc import Callable
 from functools import cache
 from typing import Any, cast
 
-from langchain.agents.middleware import (
-    AgentMiddleware,
-    ExtendedModelResponse,
-    ModelRequest,
-    ModelResponse,
-    ToolCallRequest,
-    hook_config,
-)
+from langchain.agents.middleware import AgentMiddleware, ToolCallRequest, hook_config
 from langgraph.runtime import Runtime
 
-from reflexion_graph.actors.tool_agent import Handler
-from reflexion_graph.core.settings import Pick, Retry, settings_among
+from reflexion_graph.core.long_runs import is_long
+from reflexion_graph.core.settings import Pick, Retry
 from reflexion_graph.core.state import Update
-from reflexion_graph.enforcement.gate import ToolHandler, ToolResult
 from reflexion_graph.evaluators.protocol import Evaluator
-from reflexion_graph.graphs.long_runs import is_long
 from reflexion_graph.graphs.middleware import hooks, inline
 from reflexion_graph.graphs.middleware.agent_models import AgentModels
 from reflexion_graph.graphs.middleware.loop import Loop
 from reflexion_graph.graphs.middleware.state import LongRunState, NoNodesState, ReflexionState
 from reflexion_graph.graphs.middleware.steps import tool_step
-from reflexion_graph.memory import ChromaMemory, Playbook
+from reflexion_graph.memory import Playbook
 from reflexion_graph.models import ModelLike
 from reflexion_graph.nodes import Components, FailOn, Reset
 from reflexion_graph.nodes.tool_calls import added_tools
 from reflexion_graph.prompts import Prompts
-from reflexion_graph.runtime.calls import AWAITED, BLOCKING, as_coroutine, run_blocking
+from reflexion_graph.runtime.calls import AWAITED, BLOCKING, Calls, run_blocking
+from reflexion_graph.runtime.hooks import Handler, Hooks, ModelResult, Request, ToolHandler, ToolResult
 from reflexion_graph.runtime.prices import Prices
 from reflexion_graph.runtime.usage import Budget
 
 
-class ReflexionMiddleware(AgentMiddleware[Any, Any]):
+class ReflexionMiddleware(Hooks):
     """Shows a `create_agent` agent its rules and, given an evaluator, has it try again when a reply fails.
 
     Its keywords mean what they do for `create_reflexion`, whose output it puts under `result["reflexion"]`.
@@ -73,22 +64,9 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any]):
         enforce: bool = False,
         checker: ModelLike | None = None,
     ) -> None:
-        parts = Components(
-            evaluator=evaluator,
-            memory=ChromaMemory() if memory is None else memory,
-            prompts=prompts or Prompts(),
-            fail_on=fail_on,
-            reset=reset,
-            answer_format=answer_format,
-            prices=prices,
-            budget=budget,
-            teach=teach,
-            corrections=corrections,
-            enforce=enforce,
-            checker=checker,
-            settings=settings_among(locals()),
-        )
-        self._loop = Loop(parts, AgentModels(reflector, escalate_to))
+        models = AgentModels(reflector, escalate_to)
+        parts = Components(locals(), models.reflector)
+        self._loop = Loop(parts, models)
         self.tools = added_tools(parts)
         if evaluator is None and not corrections:
             self._call_model = inline.call_model
@@ -98,24 +76,11 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any]):
             self.state_schema = LongRunState if is_long(parts.settings) else ReflexionState
             self.__class__ = _with_nodes(cast("type", type(self)))
 
-    def wrap_model_call(
-        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
-    ) -> ExtendedModelResponse[Any]:
-        return run_blocking(self._call_model(request, as_coroutine(handler), self._loop, BLOCKING))
+    async def around_model(self, request: Request, handler: Handler, calls: Calls) -> ModelResult:
+        return await self._call_model(request, handler, self._loop, calls)
 
-    async def awrap_model_call(
-        self, request: ModelRequest[Any], handler: Handler
-    ) -> ExtendedModelResponse[Any]:
-        return await self._call_model(request, handler, self._loop, AWAITED)
-
-    def wrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]
-    ) -> ToolResult:
-        loop = self._loop
-        return run_blocking(tool_step(request, as_coroutine(handler), loop.parts, loop.models, BLOCKING))
-
-    async def awrap_tool_call(self, request: ToolCallRequest, handler: ToolHandler) -> ToolResult:
-        return await tool_step(request, handler, self._loop.parts, self._loop.models, AWAITED)
+    async def around_tool(self, request: ToolCallRequest, handler: ToolHandler, calls: Calls) -> ToolResult:
+        return await tool_step(request, handler, self._loop.parts, calls)
 
 
 class _Nodes(AgentMiddleware[Any, Any]):

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 from cachetools import LRUCache
-from langchain.agents.middleware import ModelRequest
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
 
-from reflexion_graph.actors.tool_agent import Handler
+from reflexion_graph.core.state import RunState
 from reflexion_graph.models import Model, ModelLike
 from reflexion_graph.runtime.calls import Calls
+from reflexion_graph.runtime.hooks import Handler, Request
 
 _RUNS_HELD = 10_000
 """Only the latest are held, since runs may be abandoned."""
@@ -26,7 +26,7 @@ class AgentModels:
         self._first_asked = LRUCache[str | None, BaseChatModel](_RUNS_HELD)
         self._lock = threading.Lock()
 
-    async def escalated(self, request: ModelRequest[Any], calls: Calls) -> ModelRequest[Any]:
+    async def escalated(self, request: Request, calls: Calls) -> Request:
         """`request` for the stronger model, unless a middleware around this one is falling back from that."""
         if self._stronger is None:
             return request
@@ -37,15 +37,15 @@ class AgentModels:
             return request
         return request.override(model=cast("BaseChatModel", await self._stronger.open(calls)))
 
-    def saw(self, run_id: str, request: ModelRequest[Any], handler: Handler, *, fell_back: bool) -> None:
+    def saw(self, run_id: str, request: Request, handler: Handler, *, fell_back: bool) -> None:
         """Note the model of a call. `fell_back` says that a middleware inside this one got past a failure."""
         with self._lock:
             self._answered[run_id] = _ThroughMiddleware(request, handler) if fell_back else request.model
 
-    def reflector(self, run_id: str) -> Model | None:
+    def reflector(self, run: RunState) -> Model | None:
         """`None` in a resumed run, until this process has seen the agent's model."""
         with self._lock:
-            model = self._reflector or self._stronger or self._answered.get(run_id)
+            model = self._reflector or self._stronger or self._answered.get(run["run_job"]["run_id"])
         return model if model is None or isinstance(model, Model) else Model(model)
 
     def forget(self, run_id: str) -> None:
@@ -56,7 +56,7 @@ class AgentModels:
 class _ThroughMiddleware(Model):
     """The agent's model, called as the agent calls it, so that it falls back in the same way."""
 
-    def __init__(self, request: ModelRequest[Any], handler: Handler) -> None:
+    def __init__(self, request: Request, handler: Handler) -> None:
         super().__init__(request.model)
         self._request = request.override(
             system_message=None, tools=[], tool_choice=None, response_format=None

@@ -2,17 +2,16 @@
 
 from typing import Any, cast
 
-from langchain.agents.middleware import ExtendedModelResponse, ModelRequest, ModelResponse
+from langchain.agents.middleware import ExtendedModelResponse, ModelResponse
 from langchain_core.messages import AIMessage, BaseMessage, messages_from_dict, messages_to_dict
 from langgraph.config import get_config
 from langgraph.types import Command
 
-from reflexion_graph.actors.tool_agent import Handler
 from reflexion_graph.actors.watcher import halt_feedback
-from reflexion_graph.core.result import attach_result
+from reflexion_graph.core.long_runs import no_trials
+from reflexion_graph.core.result import keeping_result
 from reflexion_graph.core.state import Update
 from reflexion_graph.core.trajectory import paired, without_reply
-from reflexion_graph.graphs.long_runs import no_trials
 from reflexion_graph.graphs.middleware.loop import Loop
 from reflexion_graph.graphs.middleware.state import ReflexionState, new_input, no_run, without_unjudged_reply
 from reflexion_graph.graphs.middleware.steps import model_step
@@ -20,6 +19,7 @@ from reflexion_graph.graphs.middleware.trial import OpenTrial
 from reflexion_graph.nodes import logger
 from reflexion_graph.nodes.remember import steps_to_keep
 from reflexion_graph.runtime.calls import Calls
+from reflexion_graph.runtime.hooks import Handler, ModelResult, Request
 from reflexion_graph.runtime.langgraph_internals import hide_from_message_stream
 
 
@@ -43,15 +43,13 @@ async def before_model(state: ReflexionState, loop: Loop, calls: Calls) -> Updat
     return {"jump_to": "end", "reflexion_steps": [{"failure": feedback}]} if feedback else None
 
 
-async def call_model(
-    request: ModelRequest[Any], handler: Handler, loop: Loop, calls: Calls
-) -> ExtendedModelResponse[Any]:
+async def call_model(request: Request, handler: Handler, loop: Loop, calls: Calls) -> ModelResult:
     state = cast("ReflexionState", request.state)
     if (trial := OpenTrial.read(state)) is None:
-        return ExtendedModelResponse(await handler(request))
+        return await handler(request)
     as_read = trial.run
     if trial.run["run_job"]["brief"] is None:
-        with trial.keeping_result():
+        with keeping_result(trial.run, trial.used()):
             trial.run = await loop.read_rules(trial.run, request, calls)
     if trial.awaits_model:
         loop.models.saw(trial.run["run_job"]["run_id"], request, handler, fell_back=False)
@@ -64,7 +62,7 @@ async def call_model(
         response.result[0].id = f"{trial.run['run_job']['run_id']}-best"
         hide_from_message_stream(response.result, get_config())
     else:
-        response = await model_step(request, handler, trial, loop.parts, loop.models, calls)
+        response = await model_step(request, handler, trial, loop, calls)
     update = {"reflexion_steps": trial.steps[-1:]} if trial.run is as_read else trial.stored(state)
     return ExtendedModelResponse(response, Command(update=update))
 
@@ -80,7 +78,7 @@ async def after_agent(state: ReflexionState, loop: Loop, calls: Calls) -> Update
     elif _was_cut_short(trial):
         return _give_way(trial, state, loop)
     else:
-        await loop.close(trial, state, calls)
+        await loop.close(trial, state.get("structured_response"), calls)
 
     if not (trial.run["stop_reason"] or trial.awaits_model or _has_room_for_another(trial, state)):
         logger.warning(
@@ -96,11 +94,8 @@ async def after_agent(state: ReflexionState, loop: Loop, calls: Calls) -> Update
 
 
 async def _start(state: ReflexionState, loop: Loop, calls: Calls) -> Update:
-    try:
+    with keeping_result(None):
         run = await loop.start(state.get("reflexion_input", {}), state, calls)
-    except BaseException as error:
-        attach_result(error, None)
-        raise
     update = {**OpenTrial.begin(run, state).stored(state), "reflexion_trials": no_trials(loop.parts.settings)}
     return {**update, "jump_to": "end"} if run["stop_reason"] else update
 

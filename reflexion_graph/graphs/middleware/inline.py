@@ -3,24 +3,22 @@
 from itertools import takewhile
 from typing import Any, cast
 
-from langchain.agents.middleware import ExtendedModelResponse, ModelRequest, ModelResponse
+from langchain.agents.middleware import ExtendedModelResponse, ModelResponse
 from langchain_core.messages import AIMessage
 from langgraph.types import Command
 
-from reflexion_graph.actors.tool_agent import Handler
 from reflexion_graph.core.identity import is_users_own
-from reflexion_graph.core.result import attach_result, result_of
+from reflexion_graph.core.result import keeping_result, result_of
 from reflexion_graph.core.state import RunState, Update
 from reflexion_graph.graphs.middleware.loop import Loop, as_task
 from reflexion_graph.graphs.middleware.state import ReflexionState, new_input, no_run
 from reflexion_graph.graphs.middleware.steps import model_step
 from reflexion_graph.graphs.middleware.trial import OpenTrial
 from reflexion_graph.runtime.calls import Calls
+from reflexion_graph.runtime.hooks import Handler, ModelResult, Request, Response
 
 
-async def call_model(
-    request: ModelRequest[Any], handler: Handler, loop: Loop, calls: Calls
-) -> ExtendedModelResponse[Any]:
+async def call_model(request: Request, handler: Handler, loop: Loop, calls: Calls) -> ModelResult:
     state = cast("ReflexionState", request.state)
     update: Update = {}
     trial = OpenTrial.read(state)
@@ -33,7 +31,7 @@ async def call_model(
 
     response = None
     while not trial.run["stop_reason"]:
-        response = await model_step(request, handler, trial, loop.parts, loop.models, calls)
+        response = await model_step(request, handler, trial, loop, calls)
         if not trial.steps[-1]["reply_ids"]:
             update |= {"reflexion_steps": trial.steps[-1:]} if trial.run is as_read else trial.stored(state)
             if _ends_the_turn(request, response):
@@ -43,7 +41,7 @@ async def call_model(
                 }
             return ExtendedModelResponse(response, Command(update=update))
         trial.messages += response.result
-        await loop.close(trial, {"structured_response": response.structured_response}, calls)
+        await loop.close(trial, response.structured_response, calls)
         # Only a broken rule asks for another trial here. The rejected reply never enters the state.
         trial = OpenTrial.begin(trial.run, state)
 
@@ -55,13 +53,10 @@ async def call_model(
     return ExtendedModelResponse(response, Command(update=update))
 
 
-async def _start(given: dict[str, Any], request: ModelRequest[Any], loop: Loop, calls: Calls) -> RunState:
-    try:
+async def _start(given: dict[str, Any], request: Request, loop: Loop, calls: Calls) -> RunState:
+    with keeping_result(None):
         run = await loop.start(given, cast("ReflexionState", request.state), calls)
         return run if run["stop_reason"] else await loop.read_rules(run, request, calls)
-    except BaseException as error:
-        attach_result(error, None)
-        raise
 
 
 def _is_over(trial: OpenTrial) -> bool:
@@ -70,7 +65,7 @@ def _is_over(trial: OpenTrial) -> bool:
     return any(is_users_own(message) and message.id not in trial.known_ids for message in since_last_call)
 
 
-def _ends_the_turn(request: ModelRequest[Any], response: ModelResponse[Any]) -> bool:
+def _ends_the_turn(request: Request, response: Response) -> bool:
     """Whether the model called only tools that return directly, after which no hook of ours runs."""
     direct = {tool.name for tool in request.tools if getattr(tool, "return_direct", False)}  # type: ignore[union-attr]
     calls = [call for each in response.result if isinstance(each, AIMessage) for call in each.tool_calls]

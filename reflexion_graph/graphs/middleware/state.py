@@ -13,9 +13,9 @@ from langgraph.types import Overwrite
 from typing_extensions import TypedDict
 
 from reflexion_graph.core.attempt import Trial
+from reflexion_graph.core.long_runs import STORED_ONCE
 from reflexion_graph.core.state import RunState, StoredMessage, Update, merge_trials
 from reflexion_graph.core.usage import Usage
-from reflexion_graph.graphs.long_runs import STORED_ONCE
 from reflexion_graph.runtime.langgraph_internals import RemainingStepsManager
 
 _INPUT_KEYS = ("reference", "tests", "data", "task_id")

@@ -1,9 +1,9 @@
 """The agent's model calls and tool calls within a trial: briefing them, counting them and ending them."""
 
-from typing import Any, cast
+from typing import cast
 from uuid import uuid4
 
-from langchain.agents.middleware import ModelRequest, ModelResponse, ToolCallRequest
+from langchain.agents.middleware import ModelResponse, ToolCallRequest
 from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import (
     AIMessage,
@@ -16,51 +16,47 @@ from langchain_core.messages import (
 from langgraph.config import get_config
 
 from reflexion_graph.actors.briefing import Briefing
-from reflexion_graph.actors.failure import TrialFailed, as_trial_failure
+from reflexion_graph.actors.failure import OVERFLOWED, TrialFailed, failed_trial
 from reflexion_graph.actors.thinking import with_prompt_hashes
-from reflexion_graph.actors.tool_agent import Handler, in_format
+from reflexion_graph.actors.tool_agent import in_format
 from reflexion_graph.actors.watcher import out_of_steps
 from reflexion_graph.core.marks import MARK, mark_for
 from reflexion_graph.core.messages import message_in
 from reflexion_graph.core.server_tools import is_paused
 from reflexion_graph.core.state import Job, guards
-from reflexion_graph.enforcement.gate import ToolHandler, ToolResult, check_turn
-from reflexion_graph.graphs.middleware.agent_models import AgentModels
+from reflexion_graph.enforcement.gate import check_turn
+from reflexion_graph.graphs.middleware.loop import Loop
 from reflexion_graph.graphs.middleware.state import StepRecord
 from reflexion_graph.graphs.middleware.trial import TOOL_RECORD, OpenTrial, stand_in
-from reflexion_graph.models import prepared
-from reflexion_graph.models.errors import is_overflow
+from reflexion_graph.models import first_that_fits, prepared
 from reflexion_graph.nodes import Components
 from reflexion_graph.nodes.tool_calls import Acting, acting, call_tool
 from reflexion_graph.prompts.rules import without_rules
 from reflexion_graph.runtime.calls import Calls
+from reflexion_graph.runtime.hooks import Handler, Request, Response, ToolHandler, ToolResult
 from reflexion_graph.runtime.langgraph_internals import hide_from_message_stream
 
 
 async def model_step(
-    request: ModelRequest[Any],
-    handler: Handler,
-    trial: OpenTrial,
-    parts: Components,
-    models: AgentModels,
-    calls: Calls,
-) -> ModelResponse[Any]:
+    request: Request, handler: Handler, trial: OpenTrial, loop: Loop, calls: Calls
+) -> Response:
     """One model call with the run's briefing. Its record is added to `trial.steps`."""
-    run, job, step = trial.run, trial.run["run_job"], StepRecord()
+    run, parts = trial.run, loop.parts
+    job = run["run_job"]
+    step = StepRecord()
     system = [request.system_message] if request.system_message else []
     briefing = Briefing([*system, *request.messages], run, parts.prompts, is_users_agent=not parts.teach)
     with parts.metered("actor", run, trial.used()) as meter:
         if run["trials"]:
-            request = await models.escalated(request, calls)
+            request = await loop.models.escalated(request, calls)
         if parts.evaluator is None:  # The agent's errors stay its own.
-            response = await _ask(request, handler, briefing.whole(), job)
+            response = await _ask(request, handler, next(briefing.prompts()), job)
         else:
             request = request.override(model=prepared(request.model))
             response = await _ask_or_fail(request, handler, briefing, trial, step)
-        models.saw(job["run_id"], request, handler, fell_back=meter.has_failed_calls)
+        loop.models.saw(job["run_id"], request, handler, fell_back=meter.has_failed_calls)
         if guards(job):
-            enforcer = parts.enforcer(run, models.reflector(job["run_id"]))
-            await check_turn(response.result, [*system, *request.messages], enforcer, calls)
+            await check_turn(response.result, [*system, *request.messages], parts.enforcer(run), calls)
 
     if not trial.steps:
         step["instructions"] = without_rules(meter.system_prompt)
@@ -81,9 +77,7 @@ def _check_policy_was_sent(job: Job, system_prompts: list[str]) -> None:
         )
 
 
-async def _ask(
-    request: ModelRequest[Any], handler: Handler, prompt: list[BaseMessage], job: Job
-) -> ModelResponse[Any]:
+async def _ask(request: Request, handler: Handler, prompt: list[BaseMessage], job: Job) -> Response:
     """Ask, and send a paused turn back until it ends. Each message is marked with its rules."""
     system = cast("SystemMessage", prompt[0]) if request.system_message else None
     conversation = prompt[1:] if system else prompt
@@ -102,33 +96,32 @@ async def _ask(
 
 
 async def _ask_or_fail(
-    request: ModelRequest[Any], handler: Handler, briefing: Briefing, trial: OpenTrial, step: StepRecord
-) -> ModelResponse[Any]:
+    request: Request, handler: Handler, briefing: Briefing, trial: OpenTrial, step: StepRecord
+) -> Response:
     """What fails only the trial goes in `step`."""
-    job, so_far = trial.run["run_job"], trial.trajectory
+    so_far = trial.trajectory
 
-    async def ask(prompt: list[BaseMessage]) -> ModelResponse[Any]:
+    async def ask(prompt: list[BaseMessage]) -> Response | TrialFailed:
         try:
-            return await _ask(request, handler, prompt, job)
+            response = await _ask(request, handler, prompt, trial.run["run_job"])
+            if response.result and is_paused(response.result[-1]):
+                raise TrialFailed(out_of_steps(len(response.result)))
+            return in_format(request, response)
         except Exception as error:
-            if so_far or not is_overflow(error):
-                raise
-            raise ContextOverflowError(str(error)) from error
+            return failed_trial(error, so_far)
 
     try:
-        response = await (ask(briefing.whole()) if so_far else briefing.send(ask))
-        if response.result and is_paused(response.result[-1]):
-            raise TrialFailed(out_of_steps(len(response.result)))
-        return in_format(request, response)
-    except Exception as error:
-        if (failure := as_trial_failure(error, so_far)) is None:
-            raise
-    step["failure"] = failure.feedback
-    step["failed_messages"] = messages_to_dict(failure.messages[len(so_far) :])
+        outcome = await first_that_fits(ask, briefing.prompts())
+    except ContextOverflowError:
+        outcome = TrialFailed(OVERFLOWED)
+    if not isinstance(outcome, TrialFailed):
+        return outcome
+    step["failure"] = outcome.feedback
+    step["failed_messages"] = messages_to_dict(outcome.messages[len(so_far) :])
     return ModelResponse([stand_in()])
 
 
-def _reply_ids(response: ModelResponse[Any]) -> list[str]:
+def _reply_ids(response: Response) -> list[str]:
     """Empty if the model called tools."""
     calls_tools = any(isinstance(message, AIMessage) and message.tool_calls for message in response.result)
     if calls_tools and response.structured_response is None:
@@ -139,14 +132,14 @@ def _reply_ids(response: ModelResponse[Any]) -> list[str]:
 
 
 async def tool_step(
-    request: ToolCallRequest, handler: ToolHandler, parts: Components, models: AgentModels, calls: Calls
+    request: ToolCallRequest, handler: ToolHandler, parts: Components, calls: Calls
 ) -> ToolResult:
     """The record goes in the tool's message, so that other middleware gets the result that it expects."""
     if (trial := OpenTrial.read(request.state)) is None:
         return await handler(request)
     job, step = trial.run["run_job"], StepRecord()
     instructions = trial.steps[0].get("instructions", "") if trial.steps else ""
-    caller = Acting(trial.run, trial.messages, parts, models.reflector(job["run_id"]), instructions)
+    caller = Acting(trial.run, trial.messages, parts, instructions)
     with parts.metered("actor", trial.run, trial.used()) as meter, acting(caller):
         # The tool is called with this very dict, which is its alone, and not with the ambient config.
         scoped, config = get_config(), request.runtime.config

@@ -1,17 +1,16 @@
 """The trial in progress in an agent's state: its run, its steps, and which messages are its own."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import dropwhile, groupby
-from typing import Self
+from typing import Any, Self, cast
 
-from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage
+from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage, messages_from_dict
 from langgraph.types import Overwrite
 
+from reflexion_graph.actors.recording import ActorOutput
 from reflexion_graph.core.migration import upgraded
-from reflexion_graph.core.result import attach_result
-from reflexion_graph.core.state import RunState, Update
+from reflexion_graph.core.state import RunState, Update, merge_trials
 from reflexion_graph.core.trajectory import added_to
 from reflexion_graph.core.usage import Usage, total
 from reflexion_graph.graphs.middleware.state import ReflexionState, StepRecord, StoredTrial
@@ -65,6 +64,12 @@ class OpenTrial:
             "reflexion_steps": Overwrite(self.steps),
         }
 
+    def apply(self, update: Update) -> None:
+        """Take a node's update, which may come from a checkpoint of an earlier format."""
+        if "trials" in update:
+            update = {**update, "trials": merge_trials(self.run["trials"], update["trials"])}
+        self.run = upgraded(cast("RunState", {**self.run, **update}))
+
     @property
     def trajectory(self) -> list[BaseMessage]:
         """What the agent has said and heard in this trial."""
@@ -87,6 +92,19 @@ class OpenTrial:
         """A generator, since mostly only an error reads it."""
         yield from (record["usage"] for record in self.records if "usage" in record)
 
+    def output(self, response: Any) -> ActorOutput:
+        """What the agent did. `response` is its structured one."""
+        records = self.records
+        failed = next((each for each in records if "failure" in each), StepRecord())
+        return ActorOutput(
+            self.trajectory + messages_from_dict(failed.get("failed_messages", [])),
+            failed.get("failure"),
+            response,
+            instructions=records[0].get("instructions", ""),
+            usage=total(self.used()),
+            seconds=sum(each.get("seconds", 0) for each in records),
+        )
+
     def keeping_only(self, steps: Sequence[BaseMessage]) -> list[BaseMessage]:
         """The update that leaves only `steps` of this trial's messages, and adds those that are missing."""
         removed = added_to({step.id for step in steps}, self._own_messages())
@@ -101,15 +119,6 @@ class OpenTrial:
         return [
             each for each in since_first_call if each.additional_kwargs.get("lc_source") != "summarization"
         ]
-
-    @contextmanager
-    def keeping_result(self) -> Iterator[None]:
-        """Give an error the output so far."""
-        try:
-            yield
-        except BaseException as error:
-            attach_result(error, self.run, self.used())
-            raise
 
 
 def stand_in() -> AIMessage:

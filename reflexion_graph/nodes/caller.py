@@ -4,17 +4,24 @@ from collections.abc import Mapping
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.config import get_config
 from langgraph.runtime import get_runtime
 
 from reflexion_graph.core.identity import user_id
 from reflexion_graph.core.job import Caller
-from reflexion_graph.core.settings import Settings
+from reflexion_graph.core.settings import Settings, settings_for_run
 from reflexion_graph.runtime.langgraph_internals import callers_config
 
 
-def caller(settings: Settings, config: RunnableConfig, traits: Mapping[str, Any] | None) -> Caller:
+def caller(defaults: Settings, agent_state: Mapping[str, Any] | None) -> tuple[Settings, Caller]:
+    """The run's settings, and who it is for. With no `agent_state`, no lesson leaves the run."""
+    config = get_config()
+    settings = settings_for_run(defaults, config)
     thread = config.get("configurable", {}).get("thread_id")
-    return Caller(user_of(settings["user"], config), None if thread is None else str(thread), traits)
+    traits = None if agent_state is None else _traits(config, agent_state)
+    return settings, Caller(
+        user_of(settings["user"], config), None if thread is None else str(thread), traits
+    )
 
 
 def user_of(setting: str | None, config: RunnableConfig) -> str | None:
@@ -27,7 +34,7 @@ def user_of(setting: str | None, config: RunnableConfig) -> str | None:
     return None
 
 
-def traits(config: RunnableConfig, agent_state: Mapping[str, Any]) -> dict[str, Any]:
+def _traits(config: RunnableConfig, agent_state: Mapping[str, Any]) -> dict[str, Any]:
     """Whichever are set of the config, the context and the agent's state."""
     theirs = {
         key: value for key, value in callers_config(config).items() if not str(key).startswith("reflexion")
