@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,9 +22,10 @@ from reflexion_graph.cli.options import (
 from reflexion_graph.cli.progress import progress_bar
 from reflexion_graph.cli.terminal import CouldNotRun, printable
 from reflexion_graph.core.text import counted
+from reflexion_graph.core.usage import describe, format_dollars
 
 if TYPE_CHECKING:
-    from reflexion_graph.learning.logs.batch import Tally
+    from reflexion_graph.learning.logs.batch import Batch
     from reflexion_graph.learning.logs.ratings import LogRow
     from reflexion_graph.memory import Playbook
 
@@ -70,41 +71,38 @@ def learn(
     The same command resumes, and pays for nothing twice. Exit status: 0 finished, 1 stopped at a cap,
     2 an error, 130 interrupted.
     """
-    from reflexion_graph.core.usage import describe, format_dollars
     from reflexion_graph.learning.logs.batch import Batch, content_id
+    from reflexion_graph.models import Model
     from reflexion_graph.runtime.prices import checked
     from reflexion_graph.runtime.usage import Budget, Meter
 
     rows = _read(logs, pass_at, memory.layers())
-    name = name or f"{logs.name.lstrip('.-').partition('.')[0]}-{content_id(rows)[:6]}"
     budget = Budget(dollars=max_dollars, tokens=token_cap)
-    meter = Meter("reflector", checked(prices), budget)
     batch = Batch(
-        rows,
-        name=name,
+        rows=rows,
+        name=name or f"{logs.name.lstrip('.-').partition('.')[0]}-{content_id(rows)[:6]}",
         by=by,
-        model=model,
-        memory=memory,
         trusted=trusted,
+        reflector=Model(model),
+        memory=memory,
         budget=budget,
-        config={"callbacks": [meter]},
+        config={"callbacks": [Meter("reflector", checked(prices), budget)]},
     )
     try:
         with progress_bar() as show:
-
-            def report(now: Tally) -> None:
-                used = budget.usage
-                work = "Merging rules" if now.merging else f"{now.done:,} of {now.total:,} conversations"
-                cost = f", {format_dollars(used['cost'])}" if used["cost"] else ""
-                show(f"{work}, {used['total_tokens']:,} tokens{cost}", now.done, now.total)
-
-            asyncio.run(batch.run(concurrency, report))
+            running = batch.run(concurrency, lambda: show(_doing(batch), len(batch.done), len(rows)))
+            finished = asyncio.run(running)
     finally:
-        for place, skipped in batch.tally.skipped:
-            tell(f'{place}: not kept: "{one_line(skipped.text)}" {skipped.reason}')
-        if batch.tally.done:
-            click.echo(printable(_summary(batch.tally, memory, name, describe(budget.usage))))
-    _exit(batch.tally)
+        _report(batch)
+    undone = len(rows) - len(batch.done)
+    left = f"{counted(undone, 'conversation') if undone else 'the merging'} left"
+    if batch.errors:
+        row, error = batch.errors[0]
+        cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+        raise CouldNotRun(printable(f"{row.place}: {cause}. With {left}, the same command resumes."))
+    if not finished:
+        tell(f"Stopped at the cap, with {left}. The same command resumes.")
+        raise click.exceptions.Exit(1)
 
 
 def _read(logs: Path, pass_at: float | None, layers: Sequence[str]) -> list[LogRow]:
@@ -113,9 +111,8 @@ def _read(logs: Path, pass_at: float | None, layers: Sequence[str]) -> list[LogR
 
     rows = read_log(logs, pass_at)
     # One customer's conversations must not teach another customer's memory.
-    ours = [row for row in rows if row.conversation.mark.agrees_with(layers)]
-    marks = [row.conversation.mark for row in rows]
-    others = sorted({mark.layers[-1] for mark in marks if not mark.agrees_with(layers)})
+    ours = [row for row in rows if row.mark.agrees_with(layers)]
+    others = sorted({row.mark.layers[-1] for row in rows if not row.mark.agrees_with(layers)})
     named = ", ".join(map(repr, others[:5]))
     elsewhere = f"served from another namespace ({named}). Name it with --namespace"
     if not ours:
@@ -132,36 +129,43 @@ def _read(logs: Path, pass_at: float | None, layers: Sequence[str]) -> list[LogR
     return kept
 
 
-def _summary(tally: Tally, memory: Playbook, name: str, cost: str) -> str:
-    lines = [f"Learned from {counted(tally.learned, 'conversation')}. It cost {cost}."]
-    if tally.repeated:
-        lines.append(f"Skipped {tally.repeated:,} that had been learned before.")
-    if tally.merged_away:
-        lines.append(f"Merged away {counted(tally.merged_away, 'rule')} that repeated others.")
-    if tally.questions:
-        lines.append(f"Kept {counted(tally.questions, 'failure')} that gave no rule, as open questions.")
-    if (rules := memory.batches().get(name)) is None:
-        return "\n".join(lines)
+def _doing(batch: Batch) -> str:
+    used = batch.budget.usage
+    work = (
+        "Merging rules" if batch.is_merging else f"{len(batch.done):,} of {len(batch.rows):,} conversations"
+    )
+    cost = f", {format_dollars(used['cost'])}" if used["cost"] else ""
+    return f"{work}, {used['total_tokens']:,} tokens{cost}"
+
+
+def _report(batch: Batch) -> None:
+    from reflexion_graph.learning.pipeline import NO_RULE
+
+    for row, learned in batch.done:
+        for skipped in learned.skipped:
+            if row.remarks or skipped.reason != NO_RULE:  # Most chats teach nothing, and that is no news.
+                tell(f'{row.place}: not kept: "{one_line(skipped.text)}" {skipped.reason}')
+    if batch.done:
+        click.echo(printable("\n".join(_summary(batch))))
+
+
+def _summary(batch: Batch) -> Iterator[str]:
+    repeated = sum(learned.repeated for _, learned in batch.done)
+    new = counted(len(batch.done) - repeated, "conversation")
+    yield f"Learned from {new}. It cost {describe(batch.budget.usage)}."
+    if repeated:
+        yield f"Skipped {repeated:,} that had been learned before."
+    if batch.merged_away:
+        yield f"Merged away {counted(batch.merged_away, 'rule')} that repeated others."
+    if questions := sum(learned.question for _, learned in batch.done):
+        yield f"Kept {counted(questions, 'failure')} that gave no rule, as open questions."
+    if (rules := batch.memory.batches().get(batch.name)) is None:
+        return
     states = Counter(rule.state for rule in rules)
-    lines += [
-        f"The batch {name} has {counted(states['pending'], 'rule')} waiting for review, "
-        f"and {states['promoted']:,} in use.",
-        "",
-        f"Review it:    {lessons_command('review' if states['pending'] else 'rules', '--batch', name)}",
-        f"Take it back: {lessons_command('undo', name)}",
-    ]
-    if flagged := len(memory.rules(flagged=True)):
-        lines.append(f"See {counted(flagged, 'flagged rule')}: {lessons_command('review')}")
-    return "\n".join(lines)
-
-
-def _exit(tally: Tally) -> None:
-    undone = tally.total - tally.done
-    left = f"{counted(undone, 'conversation') if undone else 'the merging'} left"
-    if tally.errors:
-        place, error = tally.errors[0]
-        cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
-        raise CouldNotRun(printable(f"{place}: {cause}. With {left}, the same command resumes."))
-    if not tally.finished:
-        tell(f"Stopped at the cap, with {left}. The same command resumes.")
-        raise click.exceptions.Exit(1)
+    waiting = counted(states["pending"], "rule")
+    yield f"The batch {batch.name} has {waiting} waiting for review, and {states['promoted']:,} in use.\n"
+    command = "review" if states["pending"] else "rules"
+    yield f"Review it:    {lessons_command(command, '--batch', batch.name)}"
+    yield f"Take it back: {lessons_command('undo', batch.name)}"
+    if flagged := len(batch.memory.rules(flagged=True)):
+        yield f"See {counted(flagged, 'flagged rule')}: {lessons_command('review')}"

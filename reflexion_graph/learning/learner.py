@@ -1,23 +1,34 @@
 """`Learner`: rules from feedback that comes after the run."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from langchain_core.runnables import RunnableConfig
 
-from reflexion_graph.core.identity import user_id
-from reflexion_graph.learning.conversation import Conversation, read_conversation
-from reflexion_graph.learning.feedback import Feedback, Learned, Teacher
-from reflexion_graph.learning.outcomes import Namespace
+from reflexion_graph.learning.feedback import Feedback
+from reflexion_graph.learning.pipeline import Learned, learn_from
 from reflexion_graph.memory import ChromaMemory, NamespaceError, Playbook
 from reflexion_graph.models import Model, ModelLike
 from reflexion_graph.prompts.reflector import LEARNER_FIELDS
 from reflexion_graph.prompts.template import check_template
 from reflexion_graph.runtime.calls import AWAITED, BLOCKING, Calls, run_blocking
 
-__all__ = ["Learned", "Learner"]
+
+class FeedbackArguments(TypedDict, total=False):
+    passed: bool | None
+    comment: str | None
+    better_reply: str | None
+    user: str | int | None
+    at: datetime | None
+    system: str | None
+    trusted: bool
+    batch: str | None
+    by: str | None
+    namespace: str | Sequence[str] | None
+    run_id: str | None
+    contrast: Iterable[Any] | None
+    config: RunnableConfig | None
 
 
 class Learner:
@@ -42,24 +53,7 @@ class Learner:
         if not self._memory.learns:
             raise ValueError(f"{memory!r} keeps nothing new. Give a memory such as ChromaMemory(path).")
 
-    def learn(
-        self,
-        messages: Iterable[Any],
-        *,
-        passed: bool | None = None,
-        comment: str | None = None,
-        better_reply: str | None = None,
-        user: str | int | None = None,
-        at: datetime | None = None,
-        system: str | None = None,
-        trusted: bool = False,
-        batch: str | None = None,
-        by: str | None = None,
-        namespace: Namespace = None,
-        run_id: str | None = None,
-        contrast: Iterable[Any] | None = None,
-        config: RunnableConfig | None = None,
-    ) -> Learned:
+    def learn(self, messages: Iterable[Any], **feedback: Unpack[FeedbackArguments]) -> Learned:
         """Learn from feedback on the last reply in `messages`. The same feedback counts once.
 
         A pass with no comment only credits the rules that the agent was shown. All else asks the reflector.
@@ -81,92 +75,21 @@ class Learner:
             contrast: The messages of a conversation on the same task that passed.
             config: Callbacks, tags and metadata for the model calls.
         """
-        conversation = read_conversation(messages, system, run_id, user_id(user))
-        feedback = _feedback(passed, comment, better_reply, user, at, trusted, batch, by, contrast)
-        return run_blocking(self._learn(conversation, feedback, namespace, config, BLOCKING))
+        return run_blocking(self._learn(Feedback(messages=messages, **feedback), BLOCKING))
 
-    async def alearn(
-        self,
-        messages: Iterable[Any],
-        *,
-        passed: bool | None = None,
-        comment: str | None = None,
-        better_reply: str | None = None,
-        user: str | int | None = None,
-        at: datetime | None = None,
-        system: str | None = None,
-        trusted: bool = False,
-        batch: str | None = None,
-        by: str | None = None,
-        namespace: Namespace = None,
-        run_id: str | None = None,
-        contrast: Iterable[Any] | None = None,
-        config: RunnableConfig | None = None,
-    ) -> Learned:
+    async def alearn(self, messages: Iterable[Any], **feedback: Unpack[FeedbackArguments]) -> Learned:
         """`learn`, for async code."""
-        conversation = read_conversation(messages, system, run_id, user_id(user))
-        feedback = _feedback(passed, comment, better_reply, user, at, trusted, batch, by, contrast)
-        return await self._learn(conversation, feedback, namespace, config, AWAITED)
+        return await self._learn(Feedback(messages=messages, **feedback), AWAITED)
 
-    async def _learn(
-        self,
-        conversation: Conversation,
-        feedback: Feedback,
-        namespace: Namespace,
-        config: RunnableConfig | None,
-        calls: Calls,
-    ) -> Learned:
-        layers = self._memory.layers(namespace)
-        if not conversation.mark.agrees_with(layers):
+    async def _learn(self, feedback: Feedback, calls: Calls) -> Learned:
+        layers = self._memory.layers(feedback.namespace)
+        if not feedback.mark.agrees_with(layers):
             raise NamespaceError(
-                f"The reply says that it was served from {list(conversation.mark.layers)!r:.200}, "
+                f"The reply says that it was served from {feedback.mark.layers!r:.200}, "
                 f"and not from {list(layers)}. If your own records agree with it, pass that as `namespace`."
             )
-        if feedback.passed is None and not feedback.text:
-            feedback = replace(feedback, comment="\n".join(conversation.said), in_chat=True)
-            if not feedback.text:
-                raise ValueError("The messages hold no words of the user, and no feedback was given.")
-        elif not any(turn.type == "ai" for turn in conversation.turns):
+        if feedback.in_chat and not feedback.outcome.feedback:
+            raise ValueError("The messages hold no words of the user, and no feedback was given.")
+        if not (feedback.in_chat or feedback.answered):
             raise ValueError("The messages hold no reply from the agent, so there is nothing to rate.")
-        teacher = Teacher(
-            reflector=self._model,
-            memory=self._memory,
-            calls=calls,
-            namespace=namespace,
-            template=self._prompt,
-            config=config,
-        )
-        return await teacher.learn(conversation, feedback)
-
-
-def _feedback(
-    passed: bool | None,
-    comment: str | None,
-    better_reply: str | None,
-    user: str | int | None,
-    at: datetime | None,
-    trusted: bool,
-    batch: str | None,
-    by: str | None,
-    contrast: Iterable[Any] | None,
-) -> Feedback:
-    if passed not in (True, False, None):  # The text "false" would otherwise count as true.
-        raise TypeError(f"`passed` must be True or False, or None for no verdict, not {passed!r}.")
-    if trusted not in (True, False):
-        raise TypeError(f"`trusted` must be True or False, not {trusted!r}.")
-    for name, text in (("comment", comment), ("better_reply", better_reply)):
-        if not isinstance(text, str | None):
-            raise TypeError(f"`{name}` must be text, not {type(text).__name__}.")
-    if at is not None and not (isinstance(at, datetime) and at.tzinfo):
-        raise ValueError(f"`at` must be a datetime with a time zone, such as datetime.now(UTC), not {at!r}.")
-    return Feedback(
-        passed=None if passed is None else bool(passed),
-        comment=(comment or "").strip(),
-        better_reply=(better_reply or "").strip(),
-        trusted=bool(trusted),
-        user=user_id(user),
-        at=at or datetime.now().astimezone(),
-        batch=batch,
-        by=by,
-        contrast=read_conversation(contrast).turns if contrast else (),
-    )
+        return await learn_from(feedback, self._model, self._memory, calls, self._prompt)

@@ -1,57 +1,25 @@
 """From the reflector's reply to the memory. Each rule in it is kept, held for a person, or skipped."""
 
-import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from reflexion_graph.learning.privacy import contact_details, holds_answer, holds_secret, masked
-from reflexion_graph.learning.reply import CUT_OFF, read_reply
-from reflexion_graph.memory import Changes, Outcome, Playbook, ProposedRule
+from reflexion_graph.learning.privacy import contact_details, holds_secret, masked
+from reflexion_graph.learning.reply import CUT_OFF, Reply, read_reply
+from reflexion_graph.learning.words import holds_answer
+from reflexion_graph.memory import Outcome, ProposedRule
 from reflexion_graph.memory.patterns import checked_pattern, first_match, texts_in
-from reflexion_graph.runtime.calls import Calls
-
-logger = logging.getLogger("reflexion_graph")
-
-Namespace = str | Sequence[str] | None
 
 LONGEST_RULE = 1_000
 """Characters. A longer rule would crowd the others out of the prompt, so a person decides."""
+_CUT_OFF = "The reflector's reply was cut off, so part of this may be missing. Raise its token limit."
 
 
-@dataclass(frozen=True)
-class Skipped:
-    """Something that was told and not kept."""
-
-    text: str
-    reason: str
-
-
-async def record_lesson(
-    outcome: Outcome,
-    memory: Playbook,
-    calls: Calls,
-    *,
-    namespace: Namespace = None,
-    labelled: Sequence[str] = (),
-    failure: Sequence[BaseMessage] = (),
-    reference: str | None = None,
-) -> tuple[Changes, list[Skipped]]:
-    """Record `outcome` with the rules that its lesson gives. The arguments are those of `with_proposals`."""
-    outcome, skipped = with_proposals(outcome, labelled, failure, reference)
-    for each in skipped:
-        logger.info("A rule was not kept. %s", each.reason)
-    return await record(outcome, memory, calls, namespace), skipped
-
-
-def with_proposals(
-    outcome: Outcome,
-    labelled: Sequence[str] = (),
-    failure: Sequence[BaseMessage] = (),
-    reference: str | None = None,
-) -> tuple[Outcome, list[Skipped]]:
-    """`outcome` with what its lesson asks for, and what of that cannot be kept.
+def checked_reply(
+    outcome: Outcome, labelled: Sequence[str], failure: Sequence[BaseMessage], reference: str | None = None
+) -> Reply:
+    """What the lesson of `outcome` asks for, and what of that cannot be kept.
 
     Args:
         outcome: Its `lesson` is the reflector's reply.
@@ -59,42 +27,35 @@ def with_proposals(
         failure: The agent's messages, which a proposed pattern must match.
         reference: The task's answer, which no rule may give away.
     """
-    lesson = outcome.lesson or ""
-    reply = read_reply(lesson, labelled)
-    rules, skipped = [], []
-    for rule in reply.rules:
-        if reason := _why_not_kept(rule, reference):
-            skipped.append(Skipped(masked(rule.text), reason))
-            continue
-        kept = replace(rule, hold=rule.hold or _why_held(rule, outcome))
-        if rule.forbid and (reason := _why_no_pattern(rule.forbid, rule.tools, failure)):
-            skipped.append(Skipped(f"Forbid: {masked(rule.forbid)}", reason))
-            kept = replace(kept, forbid=None)
-        rules.append(kept)
-    if lesson.endswith(CUT_OFF):
-        reason = "The reflector's reply was cut off, so part of this may be missing. Raise its token limit."
-        skipped.append(Skipped(masked(outcome.feedback), reason))
-    return replace(outcome, rules=rules, wrong=reply.wrong), list(dict.fromkeys(skipped))
+    written = read_reply(outcome.lesson or "", labelled)
+    reply = replace(written, rules=[])
+    for rule in written.rules:
+        if holds_secret(rule.text):
+            reply.skip(rule.text, "It holds a key, a password or a card number, and those are never stored.")
+        elif reference and holds_answer(rule.text, reference):
+            reply.skip(rule.text, "It gives away the answer to its task.")
+        else:
+            kept = replace(rule, hold=rule.hold or _why_held(rule, outcome))
+            if rule.forbid and (reason := _why_no_pattern(rule.forbid, rule.tools, failure)):
+                reply.skip(f"Forbid: {rule.forbid}", reason)
+                kept = replace(kept, forbid=None)
+            reply.rules.append(kept)
+    if reply.lesson.endswith(CUT_OFF):
+        reply.skip(outcome.feedback, _CUT_OFF)
+    return reply
 
 
-async def record(outcome: Outcome, memory: Playbook, calls: Calls, namespace: Namespace) -> Changes:
-    """Hand `outcome` to the memory, with its texts masked."""
-    stored = replace(
+def to_store(outcome: Outcome, reply: Reply) -> Outcome:
+    """`outcome` as the memory may have it: with what `reply` asks for, and with its texts masked."""
+    return replace(
         outcome,
+        rules=reply.rules,
+        wrong=reply.wrong,
         task=masked(outcome.task),
         feedback=masked(outcome.feedback),
         reply=masked(outcome.reply),
         lesson=outcome.lesson and masked(outcome.lesson),
     )
-    return await calls.run(lambda: memory.record(stored, namespace=namespace), queued=False)
-
-
-def _why_not_kept(rule: ProposedRule, reference: str | None) -> str | None:
-    if holds_secret(rule.text):
-        return "It holds a key, a password or a card number, and those are never stored."
-    if reference and holds_answer(rule.text, reference):
-        return "It gives away the answer to its task."
-    return None
 
 
 def _why_held(rule: ProposedRule, outcome: Outcome) -> str | None:

@@ -1,4 +1,4 @@
-"""Finding card numbers, passwords and contact details in text, and a task's answer in a rule."""
+"""Finding card numbers, passwords and contact details in text."""
 
 import re
 import zlib
@@ -6,9 +6,6 @@ import zlib
 from langchain.agents.middleware.pii import detect_credit_card
 
 from reflexion_graph.models.secrets import BLANK, redact
-
-_WORD = re.compile(r"\w+")
-_ARTICLES = {"a", "an", "the"}
 
 _CREDENTIAL = re.compile(
     r"""
@@ -66,19 +63,3 @@ def _without_secrets(text: str) -> str:
     for card in detect_credit_card(text):
         text = text.replace(card["value"], BLANK)
     return _CREDENTIAL.sub(BLANK, text)
-
-
-def holds_answer(rule: str, reference: str) -> bool:
-    """Whether the rule gives away `reference`, the answer to its task."""
-    words = _words(reference)
-    if reference.strip().lower() in _ARTICLES:  # Such as option A, which is not the "a" of a sentence.
-        return bool(re.search(rf"(?<!^)(?<![.!?] )\b{reference.strip().upper()}\b", rule))
-    # Symbols have no words, and scripts such as Chinese put no space between theirs.
-    if not words or not reference.isascii():
-        return reference.strip().casefold() in rule.casefold() or bool(words and words in _words(rule))
-    return f" {words} " in f" {_words(rule)} "
-
-
-def _words(text: str) -> str:
-    bare = re.sub(r"(?<=\w)[.,](?=\w)", "", text.casefold())
-    return " ".join(word for word in _WORD.findall(bare) if word not in _ARTICLES)

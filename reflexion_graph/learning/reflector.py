@@ -14,7 +14,7 @@ from langchain_core.runnables import RunnableConfig
 from reflexion_graph.core.text import shorten
 from reflexion_graph.core.trajectory import transcript
 from reflexion_graph.learning.excerpt import excerpt
-from reflexion_graph.learning.reply import lesson_from, rule_label
+from reflexion_graph.learning.reply import labelled_lines, lesson_from, rule_label
 from reflexion_graph.models import Model, first_that_fits
 from reflexion_graph.prompts.reflector import OPTIONAL_FIELDS
 from reflexion_graph.prompts.template import quoted
@@ -32,7 +32,8 @@ _LARGEST_PART = 400_000
 class Evidence:
     """All that the reflector is shown."""
 
-    task: str
+    task: str | Sequence[BaseMessage]
+    """The task or, where it is one turn of a conversation, the turns around it too."""
     attempt: str | Sequence[BaseMessage]
     """The answer or, where the actor took steps, all of its messages."""
     feedback: str
@@ -40,15 +41,12 @@ class Evidence:
     """Who gave the feedback, and how far they are trusted."""
     today: date = field(default_factory=date.today)
     images: Sequence[dict[str, object]] = ()
-    before: Sequence[BaseMessage] = ()
-    """The turns of the conversation before the task."""
-    after: Sequence[BaseMessage] = ()
     instructions: str = ""
     """The actor's system prompt."""
     tools: Sequence[str] = ()
-    rules: Sequence[Mapping[str, Any]] = ()
-    """The `id` and `text` of each rule that the actor saw."""
-    known: Sequence[Mapping[str, Any]] = ()
+    rules: Mapping[str, str] = field(default_factory=dict)
+    """The text of each rule that the actor saw, by its id."""
+    known: Mapping[str, str] = field(default_factory=dict)
     """Similar rules that it did not see. Their labels follow those of `rules`."""
     lessons: Sequence[str] = ()
     contrast: Sequence[BaseMessage] = ()
@@ -57,7 +55,7 @@ class Evidence:
     @property
     def labelled(self) -> list[str]:
         """The ids of the rules, in the order of their labels."""
-        return [rule["id"] for rule in (*self.rules, *self.known)]
+        return [*self.rules, *self.known]
 
 
 async def write_lesson(
@@ -104,17 +102,15 @@ def _part_sizes(chat: object) -> tuple[int, ...]:
 
 
 def _parts(evidence: Evidence, size: int) -> dict[str, str]:
-    attempt = evidence.attempt
+    task, attempt = evidence.task, evidence.attempt
     attempted = shorten(attempt, size) if isinstance(attempt, str) else excerpt(attempt, size).strip()
-    rules = [*evidence.rules, *evidence.known]
-    lines = [f"[{rule_label(place)}] {' '.join(rule['text'].split())}" for place, rule in enumerate(rules)]
     texts = {
-        "task": _task_in_context(evidence, size),
+        "task": shorten(task, size) if isinstance(task, str) else transcript(task, size),
         "attempt": attempted or "(no answer)",
         "feedback": shorten(evidence.feedback, size) or "(no reason was given)",
         "instructions": shorten(evidence.instructions, size),
-        "rules": shorten("\n".join(lines[: len(evidence.rules)]), size),
-        "known": shorten("\n".join(lines[len(evidence.rules) :]), size),
+        "rules": shorten(labelled_lines(evidence.rules.values()), size),
+        "known": shorten(labelled_lines(evidence.known.values(), start=len(evidence.rules)), size),
         "contrast": excerpt(evidence.contrast, size),
     }
     lessons = [quoted(shorten(lesson, size // len(evidence.lessons))) for lesson in evidence.lessons]
@@ -122,14 +118,7 @@ def _parts(evidence: Evidence, size: int) -> dict[str, str]:
         **{name: text and quoted(text) for name, text in texts.items()},
         "lessons": "\n".join(lessons) or "(none)",
         "tools": ", ".join(evidence.tools),
-        "labels": ", ".join(map(rule_label, range(len(rules)))),
+        "labels": ", ".join(map(rule_label, range(len(evidence.labelled)))),
         "source": evidence.source,
         "today": f"{evidence.today:%A}, {evidence.today.isoformat()}",
     }
-
-
-def _task_in_context(evidence: Evidence, size: int) -> str:
-    if not (evidence.before or evidence.after):
-        return shorten(evidence.task, size)
-    turns = [*evidence.before[-10:], HumanMessage(evidence.task), *evidence.after]
-    return transcript(turns, size)

@@ -5,7 +5,6 @@ from langchain_core.messages import messages_from_dict
 from reflexion_graph.core.job import conversation
 from reflexion_graph.core.state import State, Update
 from reflexion_graph.core.usage import UnknownCostError, total
-from reflexion_graph.learning.teaching import learn_from_correction
 from reflexion_graph.nodes import Components, logger
 from reflexion_graph.nodes.tool_calls import Acting
 from reflexion_graph.runtime.calls import Calls
@@ -24,5 +23,5 @@ async def corrections(state: State, parts: Components, calls: Calls) -> Update:
     messages = asked + messages_from_dict(attempt["trajectory"])
     chat = Acting(state, messages, parts, attempt["instructions"]).chat
     with parts.metered("reflector", state) as meter:
-        await learn_from_correction(chat, parts.memory, calls)
+        await chat.learn_from_correction(calls)
     return {"trials": [{**trial, "usage": total([trial["usage"], meter.usage])}]}

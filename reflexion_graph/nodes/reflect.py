@@ -1,6 +1,6 @@
 """The reflector writes down why the attempt failed."""
 
-from langchain_core.messages import messages_from_dict
+from langchain_core.messages import HumanMessage, messages_from_dict
 from langgraph.config import get_config
 from langgraph.errors import GraphBubbleUp
 
@@ -54,17 +54,16 @@ def _evidence(state: State) -> Evidence:
     assert attempt is not None
     turns = state.get("messages", [])
     at = next((at for at, turn in enumerate(turns) if turn.id == job["task_message_id"]), len(turns))
+    around = [*turns[:at][-10:], HumanMessage(job["task"]), *turns[at + 1 :]]
     steps = messages_from_dict(attempt["trajectory"])
     return Evidence(
-        task=job["task"],
+        task=around if len(around) > 1 else job["task"],
         images=attachments_in([*turns, *steps]),
-        before=turns[:at],
-        after=turns[at + 1 :],
         attempt=steps if len(steps) > 1 or not attempt["answer"] else attempt["answer"],
         feedback=state["trials"][-1]["feedback"],
         instructions=attempt["instructions"],
         tools=list(job["tools"]),
-        rules=rules_shown(state),
+        rules={rule["id"]: rule["text"] for rule in rules_shown(state)},
         # Even with a window of 0, the reflector should not repeat its last plan.
         lessons=decisions.newest_lessons(
             job["own_lessons"], state["trials"], max(job["settings"]["window"], 1)

@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
 from langchain_core.messages import messages_from_dict
 
@@ -23,7 +24,7 @@ from reflexion_graph.core.state import (
 from reflexion_graph.core.task_id import private_task_id
 from reflexion_graph.core.trajectory import actions
 from reflexion_graph.enforcement.record import clashing, totals
-from reflexion_graph.learning.outcomes import record_lesson
+from reflexion_graph.learning.outcomes import checked_reply, to_store
 from reflexion_graph.memory import Lesson, Outcome
 from reflexion_graph.models import redact
 from reflexion_graph.nodes import Components, logger
@@ -146,15 +147,10 @@ async def _store(
         return None
     job = run["run_job"]
     try:
-        changes, _ = await record_lesson(
-            outcome,
-            parts.memory,
-            calls,
-            namespace=job["settings"]["namespace"],
-            labelled=outcome.shown,
-            failure=messages_from_dict(attempt["trajectory"]),
-            reference=job["reference"],
-        )
+        failure = messages_from_dict(attempt["trajectory"])
+        stored = to_store(outcome, checked_reply(outcome, outcome.shown, failure, job["reference"]))
+        record = partial(parts.memory.record, stored, namespace=job["settings"]["namespace"])
+        changes = await calls.run(record, queued=False)
     except Exception as error:
         logger.warning(
             "The memory failed, so trial %d is not remembered: %s", outcome.trial, redact(str(error))

@@ -38,10 +38,11 @@ class Acting:
         return Chat(
             messages=self.conversation,
             reflector=reflector,
+            memory=self.parts.memory,
             namespace=job["settings"]["namespace"],
             user=job["user"],
             thread=job["thread"],
-            instructions=self.instructions,
+            system=self.instructions,
             tools=list(job["tools"]),
         )
 
@@ -59,7 +60,7 @@ def acting(trial: Acting) -> Iterator[None]:
 
 
 def added_tools(parts: Components) -> list[BaseTool]:
-    return teaching_tools(parts.memory, lambda runtime: _ACTING.get().chat) if parts.teach else []
+    return teaching_tools(lambda runtime: _ACTING.get().chat) if parts.teach else []
 
 
 def check_tool_names(tools: Sequence[Any], parts: Components) -> None:

@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from reflexion_graph.learning.privacy import contact_details, holds_answer, holds_secret, masked
+from reflexion_graph.learning.privacy import contact_details, holds_secret, masked
+from reflexion_graph.learning.words import holds_answer
 
 
 @pytest.mark.parametrize(

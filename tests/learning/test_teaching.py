@@ -6,7 +6,7 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.store.memory import InMemoryStore
 
-from reflexion_graph.learning.teaching import Chat, learn_from_correction, teaching_tools
+from reflexion_graph.learning.teaching import Chat, teaching_tools
 from reflexion_graph.memory import StoreMemory
 from reflexion_graph.models import Model
 from reflexion_graph.runtime.calls import AWAITED
@@ -26,9 +26,10 @@ def answer(memory, messages, call, reflector, *, is_async=False, user="ann", **w
     """What the tool says to an agent that makes `call` after `messages`."""
 
     def chat_of(runtime):
-        return Chat(messages=runtime.state["messages"], reflector=Model(reflector), user=user, **whose)
+        messages = runtime.state["messages"]
+        return Chat(messages=messages, reflector=Model(reflector), memory=memory, user=user, **whose)
 
-    agent = create_agent(scripted(call, "Noted."), teaching_tools(memory, chat_of))
+    agent = create_agent(scripted(call, "Noted."), teaching_tools(chat_of))
     given = {"messages": messages}
     result = asyncio.run(agent.ainvoke(given)) if is_async else agent.invoke(given)
     return result["messages"][-2].text
@@ -46,8 +47,8 @@ def shown(memory, user="ann"):
     return [rule.text for rule in memory.brief("What are the prices?", user=user).rules]
 
 
-def test_the_model_is_asked_only_for_the_words(memory):
-    schemas = [convert_to_openai_tool(tool)["function"] for tool in teaching_tools(memory, None)]
+def test_the_model_is_asked_only_for_the_words():
+    schemas = [convert_to_openai_tool(tool)["function"] for tool in teaching_tools(None)]
 
     assert {each["name"]: list(each["parameters"]["properties"]) for each in schemas} == {
         "remember": ["quote"],
@@ -201,8 +202,8 @@ CORRECTED = [
 
 
 async def check(messages, model, memory):
-    chat = Chat(messages=messages, reflector=Model(model), namespace="acme", user="ann")
-    await learn_from_correction(chat, memory, AWAITED)
+    chat = Chat(messages=messages, reflector=Model(model), memory=memory, namespace="acme", user="ann")
+    await chat.learn_from_correction(AWAITED)
 
 
 async def test_a_correction_serves_its_user_in_the_runs_own_namespace_and_is_learned_once(memory):

@@ -26,6 +26,10 @@ def read_messages(logged: Iterable[Any]) -> list[BaseMessage]:
 
     A message's `.text` is what its speaker said, and no more. Whatever is not understood stays, as data.
     """
+    if isinstance(logged, str | Mapping | BaseMessage):
+        raise TypeError(
+            f'Give a list of messages, such as result["messages"], not a {type(logged).__name__}.'
+        )
     messages: list[BaseMessage] = []
     for number, item in enumerate(logged, 1):
         try:

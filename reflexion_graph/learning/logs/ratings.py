@@ -5,13 +5,12 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 from typing import Any
 
 from langchain_core.messages import BaseMessage
 
 from reflexion_graph.core.identity import digest
-from reflexion_graph.learning.conversation import Conversation, read_conversation
+from reflexion_graph.learning.feedback import Feedback
 from reflexion_graph.learning.logs.messages import read_messages
 from reflexion_graph.runtime.rows.reader import read_rows
 from reflexion_graph.runtime.rows.row import Row, as_key
@@ -40,17 +39,10 @@ _PASS_AT = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
-class LogRow:
+class LogRow(Feedback):
     place: str
     """Where a user finds it, such as `logs.jsonl, line 3`."""
-    conversation: Conversation
-    passed: bool | None
-    """`None` if nobody rated it."""
-    comment: str = ""
-    better_reply: str | None = None
     task_id: str | None = None
-    user: str | None = None
-    at: datetime | None = None
 
 
 def read_log(path: str | os.PathLike[str], pass_at: float | None = None) -> list[LogRow]:
@@ -88,41 +80,27 @@ def _with_feedback(row: Row) -> Row:
 
 def _log_row(row: Row, pass_at: float | None) -> LogRow | None:
     """`None` for a chat that was abandoned, and that nobody rated."""
-    messages = _messages(row)
-    passed = _passed(row, pass_at)
-    comment = "\n".join(dict.fromkeys(filter(None, (_text(row, name) for name in _COMMENTS))))
-    better_reply = _text(row, "better_reply") or None
-    speakers = {message.type for message in messages}
-    if passed is None and not (comment or better_reply) and not {"human", "ai"} <= speakers:
+    user, times = row.first(*_USER), row.filled(*_AT)
+    read = LogRow(
+        place=row.place,
+        messages=_messages(row),
+        passed=_passed(row, pass_at),
+        comment="\n".join(dict.fromkeys(filter(None, (_text(row, name) for name in _COMMENTS)))),
+        better_reply=_text(row, "better_reply"),
+        task_id=row.identity("task_id"),
+        user=replace(row, fields=user).identity("id") if isinstance(user, dict) else row.identity(*_USER),
+        at=read_time(row.fields[times[0]], times[0]) if times else None,
+    )
+    speakers = {turn.type for turn in read.turns}
+    if read.in_chat and not {"human", "ai"} <= speakers:
         return None
     if "human" not in speakers:
         raise ValueError("`messages` has no message from the user.")
     if "ai" not in speakers:
         raise ValueError("`messages` has no reply from the agent, so there is nothing to rate.")
-    user = _user(row)
-    times = row.filled(*_AT)
-    return LogRow(
-        place=row.place,
-        conversation=_told_apart(read_conversation(messages, user=user), row.identity(*_ID)),
-        passed=passed,
-        comment=comment,
-        better_reply=better_reply,
-        task_id=row.identity("task_id"),
-        user=user,
-        at=read_time(row.fields[times[0]], times[0]) if times else None,
-    )
-
-
-def _user(row: Row) -> str | None:
-    user = row.first(*_USER)
-    return replace(row, fields=user).identity("id") if isinstance(user, dict) else row.identity(*_USER)
-
-
-def _told_apart(conversation: Conversation, row_id: str | None) -> Conversation:
-    """A reply that names no run is known by its words, and two people may have the same short chat."""
-    if conversation.mark.run_id or row_id is None:
-        return conversation
-    return replace(conversation, run_id=digest(conversation.run_id, row_id))
+    # A reply that names no run is known by its words, and two people may have the same short chat.
+    row_id = None if read.mark.run_id else row.identity(*_ID)
+    return replace(read, run_id=digest(read.run, row_id) if row_id else read.run)
 
 
 def _messages(row: Row) -> list[BaseMessage]:

@@ -96,9 +96,7 @@ def test_a_row_says_who_when_and_what_was_better(user):
 
 @pytest.mark.parametrize("name", ["id", "user"])
 def test_the_same_short_chat_of_two_people_is_two_runs(name):
-    one, other, again = (
-        row.conversation.run_id for row in read(*({"messages": CHAT, name: n} for n in (1, 2, 1)))
-    )
+    one, other, again = (row.run for row in read(*({"messages": CHAT, name: n} for n in (1, 2, 1))))
 
     assert one == again != other
 
@@ -106,13 +104,13 @@ def test_the_same_short_chat_of_two_people_is_two_runs(name):
 def test_a_reply_that_names_its_run_keeps_that_name():
     reply = {**CHAT[1], "response_metadata": {"reflexion": {"run_id": "r1"}}}
 
-    assert read({"messages": [CHAT[0], reply], "id": 5})[0].conversation.run_id == "r1"
+    assert read({"messages": [CHAT[0], reply], "id": 5})[0].run == "r1"
 
 
 def test_a_system_prompt_beside_the_messages_is_read():
     [rated] = read({"system": [{"type": "text", "text": "Policy"}], "messages": CHAT, "score": 0})
 
-    assert rated.conversation.instructions == "Policy"
+    assert rated.instructions == "Policy"
 
 
 def test_a_table_holds_its_messages_as_json():
@@ -120,7 +118,7 @@ def test_a_table_holds_its_messages_as_json():
         csv.writer(file).writerows([["Messages", "Passed", "Comment"], [json.dumps(CHAT), "FALSE", "Rude."]])
     [rated] = read_log("log.csv")
 
-    assert (len(rated.conversation.turns), rated.passed, rated.comment) == (2, False, "Rude.")
+    assert (len(rated.turns), rated.passed, rated.comment) == (2, False, "Rude.")
 
 
 @pytest.mark.parametrize(
