@@ -2,10 +2,9 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Request
+from fastapi import APIRouter, Depends, HTTPException, Request
 
 from reflexion_graph.memory import StoreError
-from reflexion_graph.serve.errors import RefusedError
 from reflexion_graph.serve.service import BriefReply, BriefRequest, FeedbackReply, FeedbackRequest, Service
 from reflexion_graph.serve.tokens import KnownTokens, Token
 
@@ -17,7 +16,7 @@ async def bearer(request: Request) -> Token:
     token = tokens.with_secret(secret)
     if token is None or scheme.lower() != "bearer":
         message = "Send one of this server's tokens, as `Authorization: Bearer TOKEN`."
-        raise RefusedError(401, message, {"WWW-Authenticate": "Bearer"})
+        raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
     return token
 
 
@@ -40,7 +39,7 @@ def api_routes(service: Service) -> APIRouter:
         try:
             service.memory.namespaces()
         except StoreError as error:  # Its text may name the store's address, and this route has no token.
-            raise RefusedError(503, "The store does not answer.") from error
+            raise HTTPException(503, "The store does not answer.") from error
         return {"status": "ok"}
 
     return router

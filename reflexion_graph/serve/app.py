@@ -3,10 +3,8 @@
 from collections.abc import Iterable
 
 from fastapi import FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
-from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.routing import Route
 
@@ -15,8 +13,8 @@ from reflexion_graph.memory import Playbook
 from reflexion_graph.models import ModelLike
 from reflexion_graph.serve import page
 from reflexion_graph.serve.api import api_routes
-from reflexion_graph.serve.errors import EXPECTED, RefusedError, as_refusal
-from reflexion_graph.serve.guard import TOO_LARGE, Guard
+from reflexion_graph.serve.errors import EXPECTED, as_refusal
+from reflexion_graph.serve.guard import Guard
 from reflexion_graph.serve.limits import BODY_BYTES, Limits
 from reflexion_graph.serve.mcp import McpEndpoint
 from reflexion_graph.serve.service import Service
@@ -55,27 +53,13 @@ def create_app(
     for router in page.ROUTERS:
         app.include_router(router)
     app.mount("/static", StaticFiles(packages=[(page.__name__, "static")]))
-    for kind in (*EXPECTED, RequestValidationError, HTTPException):
+    for kind in EXPECTED:
         app.add_exception_handler(kind, _refuse)
     return app
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
-    if isinstance(error, RequestValidationError):
-        refusal = RefusedError(422, _faults(error))
-    elif isinstance(error, HTTPException):
-        message = TOO_LARGE if error.status_code == 413 else error.detail
-        refusal = RefusedError(error.status_code, message, error.headers)
-    else:
-        refusal = as_refusal(error)
+    refusal = as_refusal(error)
     if page.is_for_a_person(request):
         return page.problem(request, refusal)
-    return JSONResponse({"detail": encodable(str(refusal))}, refusal.status, refusal.headers)
-
-
-def _faults(error: RequestValidationError) -> str:
-    """FastAPI's own reply would repeat the body, and leave the caller to work out what is wrong."""
-    faults = error.errors()
-    if faults[0]["type"] == "json_invalid" or tuple(faults[0]["loc"]) == ("body",):
-        return "The body must be a JSON object, sent with `Content-Type: application/json`."
-    return " ".join(f"`{fault['loc'][1]}`: {fault['msg']}." for fault in faults[:5])
+    return JSONResponse({"detail": encodable(refusal.detail)}, refusal.status_code, refusal.headers)

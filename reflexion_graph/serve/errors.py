@@ -1,31 +1,32 @@
 """Why a request is turned down, in words for whoever sent it."""
 
-from collections.abc import Mapping
-
+from fastapi.exceptions import RequestValidationError
 from langchain_core.exceptions import ModelError
+from starlette.exceptions import HTTPException
 
 from reflexion_graph.memory import StoreError
 from reflexion_graph.models import redact
+from reflexion_graph.serve.limits import TOO_LARGE
 
-
-class RefusedError(Exception):
-    def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
-        super().__init__(message)
-        self.status = status
-        self.headers = headers
-
-
-EXPECTED = (RefusedError, StoreError, ModelError, ValueError)
+EXPECTED = (HTTPException, RequestValidationError, StoreError, ModelError, ValueError)
 """What a request may run into through no fault of the server's code."""
 
 
-def as_refusal(error: Exception) -> RefusedError:
+def as_refusal(error: Exception) -> HTTPException:
     """One of the `EXPECTED` errors, with its HTTP status."""
-    if isinstance(error, RefusedError):
-        return error
-    cause = redact(str(error))
-    if isinstance(error, StoreError):
-        return RefusedError(503, cause)
-    if isinstance(error, ModelError):
-        return RefusedError(502, cause)
-    return RefusedError(422, cause)
+    match error:
+        case HTTPException():
+            return HTTPException(413, TOO_LARGE) if error.status_code == 413 else error
+        case RequestValidationError():
+            return HTTPException(422, _faults(error))
+        case StoreError():
+            return HTTPException(503, redact(str(error)))
+    return HTTPException(502 if isinstance(error, ModelError) else 422, redact(str(error)))
+
+
+def _faults(error: RequestValidationError) -> str:
+    """FastAPI's own reply would repeat the body, and leave the caller to work out what is wrong."""
+    faults = error.errors()
+    if faults[0]["type"] == "json_invalid" or tuple(faults[0]["loc"]) == ("body",):
+        return "The body must be a JSON object, sent with `Content-Type: application/json`."
+    return " ".join(f"`{fault['loc'][1]}`: {fault['msg']}." for fault in faults[:5])

@@ -8,10 +8,7 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from reflexion_graph.serve.errors import RefusedError
-from reflexion_graph.serve.limits import BODY_BYTES
-
-TOO_LARGE = f"A request may hold at most {BODY_BYTES / 1e6:g} MB."
+from reflexion_graph.serve.limits import BODY_BYTES, TOO_LARGE
 
 _RESPONSE_HEADERS = [
     (
@@ -41,19 +38,20 @@ class Guard:
                 message["headers"] = [*message.get("headers", []), *_RESPONSE_HEADERS]
             await send(message)
 
-        refusal = self._refusal(scope["method"], Headers(scope=scope))
-        app = JSONResponse({"detail": str(refusal)}, refusal.status) if refusal else self._app
+        app = self._refusal(scope["method"], Headers(scope=scope)) or self._app
         return await app(scope, receive, send_with_headers)
 
-    def _refusal(self, method: str, headers: Headers) -> RefusedError | None:
+    def _refusal(self, method: str, headers: Headers) -> JSONResponse | None:
         host = _host_name(headers.get("host", ""))
         # A stranger's site can point a name of its own at this server. It cannot do that with an address.
         if host not in self._hosts and not _is_address(host):
-            return RefusedError(400, "This server does not know that Host. Name it with --allow-host.")
+            return JSONResponse(
+                {"detail": "This server does not know that Host. Name it with --allow-host."}, 400
+            )
         if method not in ("GET", "HEAD") and _is_from_another_origin(headers):
-            return RefusedError(403, "This server takes no requests from another site's pages.")
+            return JSONResponse({"detail": "This server takes no requests from another site's pages."}, 403)
         if int(headers.get("content-length", 0)) > BODY_BYTES:
-            return RefusedError(413, TOO_LARGE)
+            return JSONResponse({"detail": TOO_LARGE}, 413)
         return None
 
 

@@ -7,16 +7,15 @@ from collections import defaultdict, deque
 from dataclasses import dataclass
 
 from langchain_core.runnables import RunnableConfig
+from starlette.exceptions import HTTPException
 
 from reflexion_graph.core.usage import UnknownCostError
 from reflexion_graph.runtime.prices import Prices, checked
 from reflexion_graph.runtime.usage import Budget, Meter
-from reflexion_graph.serve.errors import RefusedError
-from reflexion_graph.serve.tokens import Caller
 
 BODY_BYTES = 4_000_000
-UPLOAD_BYTES = 2_000_000
-"""Small enough to fit in a body again as base64, when the reviewer confirms it."""
+"""Large enough for a handbook as base64, when the reviewer confirms it."""
+TOO_LARGE = f"A request may hold at most {BODY_BYTES / 1e6:g} MB."
 
 _MINUTE = 60
 _DAY = 24 * 3600
@@ -44,12 +43,12 @@ class Allowance:
         self._lock = threading.Lock()
         self._start_day(time.time() // _DAY)
 
-    def admit(self, caller: Caller) -> RunnableConfig:
-        """The config that counts this request's model calls. Past a limit it raises `RefusedError`."""
+    def admit(self, name: str) -> RunnableConfig:
+        """The config that counts the model calls of a request by this token. Past a limit it refuses."""
         with self._lock:
             now = time.time()
             self._check_spending(now)
-            self._count_request(caller, now)
+            self._count_request(name, now)
             return {"callbacks": [Meter(prices=self._prices, budget=self._budget)]}
 
     def _start_day(self, day: float) -> None:
@@ -62,7 +61,7 @@ class Allowance:
         try:
             is_spent = self._budget.is_spent()
         except UnknownCostError as error:
-            raise RefusedError(501, str(error)) from error
+            raise HTTPException(501, str(error)) from error
         if is_spent:
             cap = f"{self._limits.daily_tokens:,} tokens"
             if self._limits.daily_dollars:
@@ -72,8 +71,8 @@ class Allowance:
             )
             raise _too_many(message, _DAY - now % _DAY)
 
-    def _count_request(self, caller: Caller, now: float) -> None:
-        recent = self._requests[caller.name]
+    def _count_request(self, name: str, now: float) -> None:
+        recent = self._requests[name]
         while recent and recent[0] <= now - _MINUTE:
             recent.popleft()
         if len(recent) >= self._limits.per_minute:
@@ -82,5 +81,5 @@ class Allowance:
         recent.append(now)
 
 
-def _too_many(message: str, seconds: float) -> RefusedError:
-    return RefusedError(429, message, {"Retry-After": str(math.ceil(seconds))})
+def _too_many(message: str, seconds: float) -> HTTPException:
+    return HTTPException(429, message, {"Retry-After": str(math.ceil(seconds))})

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
+from secrets import token_hex
 from typing import Annotated, Any
 
 from fastapi import Request
@@ -14,7 +15,6 @@ from pydantic import Field
 from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
-from reflexion_graph.core.identity import user_id
 from reflexion_graph.memory import Playbook
 from reflexion_graph.models import ModelLike
 from reflexion_graph.serve.api import bearer
@@ -31,7 +31,7 @@ from reflexion_graph.serve.service import (
     Service,
     User,
 )
-from reflexion_graph.serve.tokens import Caller
+from reflexion_graph.serve.tokens import Token
 
 _INSTRUCTIONS = """\
 This server keeps the rules that your user and their team have taught. Call `brief` before you start on a \
@@ -39,7 +39,7 @@ request, and follow what it returns. Call `feedback` when the user corrects you,
 something from now on."""
 
 
-def mcp_server(service: Service, caller_of: Callable[[Context[Any, Any]], Caller]) -> MCPServer[Any]:
+def mcp_server(service: Service, caller_of: Callable[[Context[Any, Any]], Token]) -> MCPServer[Any]:
     server: MCPServer[Any] = MCPServer(
         "reflexion",
         instructions=_INSTRUCTIONS,
@@ -94,7 +94,7 @@ def mcp_server(service: Service, caller_of: Callable[[Context[Any, Any]], Caller
 
 def serve_stdio(memory: Playbook, model: ModelLike | None, limits: Limits, user: str | None) -> None:
     """A model fills in the tools' arguments, so it is held to the memory's own namespaces and to `user`."""
-    caller = Caller(name="mcp", role="agent", namespaces=memory.layers(), user=user_id(user))
+    caller = Token(name="mcp", role="agent", secret=token_hex(), namespaces=memory.layers(), user=user)
     mcp_server(Service(memory, model, limits), lambda _: caller).run("stdio")
 
 
@@ -104,7 +104,7 @@ def _as_tool_error() -> Iterator[None]:
     try:
         yield
     except EXPECTED as error:
-        raise ToolError(str(as_refusal(error))) from error
+        raise ToolError(as_refusal(error).detail) from error
 
 
 class McpEndpoint:
@@ -131,7 +131,7 @@ class McpEndpoint:
             raise group.exceptions[0] from None
 
 
-def _authenticated(context: Context[Any, Any]) -> Caller:
+def _authenticated(context: Context[Any, Any]) -> Token:
     request: Any = context.request_context.request
-    caller: Caller = request.auth
+    caller: Token = request.auth
     return caller

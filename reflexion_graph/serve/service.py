@@ -4,7 +4,8 @@ from asyncio import to_thread
 from typing import Annotated, Any
 
 from langchain_core.messages import AIMessage
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt
+from pydantic import BaseModel, Field, StrictBool, StrictInt
+from starlette.exceptions import HTTPException
 
 from reflexion_graph.core.identity import user_id
 from reflexion_graph.core.marks import MARK
@@ -12,9 +13,8 @@ from reflexion_graph.learning.learner import Learner
 from reflexion_graph.learning.logs.messages import read_messages
 from reflexion_graph.memory import Playbook
 from reflexion_graph.models import Model, ModelLike
-from reflexion_graph.serve.errors import RefusedError
 from reflexion_graph.serve.limits import Allowance, Limits
-from reflexion_graph.serve.tokens import Caller
+from reflexion_graph.serve.tokens import Token
 
 Messages = Annotated[
     list[dict[str, Any]],
@@ -35,18 +35,14 @@ class Mark(BaseModel):
     wordings: list[str]
 
 
-class BriefRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class BriefRequest(BaseModel, extra="forbid"):
     messages: str | Messages
     namespace: Namespace = None
     user: User = None
     tools: list[str] = []
 
 
-class FeedbackRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class FeedbackRequest(BaseModel, extra="forbid"):
     messages: Messages
     passed: StrictBool | None = None
     comment: str | None = None
@@ -59,23 +55,17 @@ class FeedbackRequest(BaseModel):
 class RuleSummary(BaseModel):
     """No more than this, since a rule's source is another user's conversation."""
 
-    model_config = ConfigDict(from_attributes=True)
-
     id: str
     text: str
     state: str
 
 
 class SkippedText(BaseModel):
-    model_config = ConfigDict(from_attributes=True)
-
     text: str
     reason: str
 
 
 class BriefReply(BaseModel):
-    model_config = ConfigDict(from_attributes=True)
-
     policy: str
     notes: str
     rules: list[RuleSummary]
@@ -83,8 +73,6 @@ class BriefReply(BaseModel):
 
 
 class FeedbackReply(BaseModel):
-    model_config = ConfigDict(from_attributes=True)
-
     rules: list[RuleSummary]
     skipped: list[SkippedText]
 
@@ -100,23 +88,23 @@ class Service:
         self.allowance = Allowance(limits)
         self._learner = Learner(model, memory=memory) if model is not None and memory.learns else None
 
-    async def brief(self, request: BriefRequest, caller: Caller) -> BriefReply:
+    async def brief(self, request: BriefRequest, caller: Token) -> BriefReply:
         brief = await self.memory.abrief(
             request.messages,
             namespace=self._layers(request.namespace, caller),
             user=_user(request.user, caller),
             tools=request.tools,
         )
-        return BriefReply.model_validate(brief)
+        return BriefReply.model_validate(brief, from_attributes=True)
 
-    async def feedback(self, request: FeedbackRequest, caller: Caller) -> FeedbackReply:
+    async def feedback(self, request: FeedbackRequest, caller: Token) -> FeedbackReply:
         if request.trusted and caller.role != "review":
-            raise RefusedError(403, "An agent's token cannot say that feedback is trusted.")
+            raise HTTPException(403, "An agent's token cannot say that feedback is trusted.")
         marked = request.mark.namespace if request.mark else None
         layers = self._layers(marked if request.namespace is None else request.namespace, caller)
         user = _user(request.user, caller)
         if self._learner is None:
-            raise RefusedError(501, "Feedback needs a server with --model, and a memory that is not frozen.")
+            raise HTTPException(501, "Feedback needs a server with --model, and a memory that is not frozen.")
         messages = read_messages(request.messages)
         replies = [message for message in messages if isinstance(message, AIMessage)]
         if request.mark and replies:
@@ -129,27 +117,28 @@ class Service:
             user=user,
             trusted=request.trusted,
             by=caller.name,
-            config=self.allowance.admit(caller),
+            config=self.allowance.admit(caller.name),
         )
         own = {rule.id: rule for rule in await to_thread(self.memory.own_rules, user=user, namespace=layers)}
         # A known rule that waits may be in another user's words, so it is given only in this user's own.
         known = [
             own.get(rule.id, rule) for rule in learned.merged if rule.id in own or rule.state == "promoted"
         ]
-        return FeedbackReply.model_validate({"rules": [*learned.rules, *known], "skipped": learned.skipped})
+        reply = {"rules": [*learned.rules, *known], "skipped": learned.skipped}
+        return FeedbackReply.model_validate(reply, from_attributes=True)
 
-    def _layers(self, namespace: str | list[str] | None, caller: Caller) -> tuple[str, ...]:
+    def _layers(self, namespace: str | list[str] | None, caller: Token) -> tuple[str, ...]:
         if namespace is None and caller.namespaces is not None and len(caller.namespaces) == 1:
             return self.memory.layers(caller.namespaces)
         layers = self.memory.layers(namespace)
         if not all(map(caller.reaches, layers)):
             reached = ", ".join(map(repr, caller.namespaces or ()))
-            raise RefusedError(403, f"`namespace` must be among those that you may use: {reached}.")
+            raise HTTPException(403, f"`namespace` must be among those that you may use: {reached}.")
         return layers
 
 
-def _user(given: str | int | None, caller: Caller) -> str | None:
+def _user(given: str | int | None, caller: Token) -> str | None:
     user = user_id(given)
     if caller.user is not None and user not in (None, caller.user):
-        raise RefusedError(403, f"You may speak only for the user {caller.user!r}. Leave `user` out.")
+        raise HTTPException(403, f"You may speak only for the user {caller.user!r}. Leave `user` out.")
     return caller.user or user

@@ -5,11 +5,11 @@ import os
 import time
 import tomllib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
+from reflexion_graph.core.identity import user_id
 from reflexion_graph.runtime.decoding import read_text
 
 Role = Literal["review", "agent"]
@@ -20,47 +20,34 @@ _VARIABLES: dict[Role, str] = {"review": "REFLEXION_REVIEW_TOKEN", "agent": "REF
 DEFAULT_NAMES: dict[Role, str] = {"review": "reviewer", "agent": "agent"}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Caller:
-    """Who is asking, and what they may reach."""
+class Token(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True):
+    """Who is asking, what they may reach, and the secret that proves it."""
 
     name: str
     """What a rule's history records."""
     role: Role
     """`review` opens the page and the API. `agent` opens only the API."""
+    secret: str = Field(repr=False)
     namespaces: Sequence[str] | None = None
     """The only ones that it reaches. By default, all."""
-    user: str | None = None
+    user: Annotated[str | None, BeforeValidator(user_id)] = None
     """The only user for whom it may call the API. By default, any."""
 
     def reaches(self, namespace: str) -> bool:
         return self.namespaces is None or namespace in self.namespaces
 
-
-@dataclass(frozen=True, kw_only=True)
-class Token(Caller):
-    """A caller, and the secret that proves it."""
-
-    __pydantic_config__ = ConfigDict(extra="forbid")
-
-    secret: str = field(repr=False)
-
-    def __post_init__(self) -> None:
-        if self.role not in _VARIABLES:
-            raise ValueError(f'The role of the token {self.name!r} must be "review" or "agent".')
+    @model_validator(mode="after")
+    def _check(self) -> Self:
         if len(self.secret) < _SHORTEST_SECRET or not all("!" <= each <= "~" for each in self.secret):
             raise ValueError(
                 f"The token {self.name!r} needs {_SHORTEST_SECRET} or more ASCII characters, with no spaces. "
                 "`openssl rand -hex 24` makes one."
             )
-        if isinstance(self.namespaces, str) or (self.namespaces is not None and not self.namespaces):
-            raise ValueError(
-                f"The namespaces of the token {self.name!r} must be a list of one or more names."
-            )
+        if self.namespaces is not None and not self.namespaces:
+            raise ValueError(f"The namespaces of the token {self.name!r} must be one or more names.")
         if self.role == "review" and self.user is not None:
-            raise ValueError(
-                f"The token {self.name!r} reviews every user's rules, so it cannot have a `user`."
-            )
+            raise ValueError(f"The token {self.name!r} reviews every user's rules, so it takes no `user`.")
+        return self
 
 
 def tokens_from_environment() -> list[Token]:
@@ -83,8 +70,8 @@ def read_tokens(path: str | os.PathLike[str]) -> list[Token]:
     tokens = []
     for name, table in tables.items():
         try:
-            tokens.append(TypeAdapter(Token).validate_python({"name": name, **table}))
-        except ValidationError as error:  # Its own text would quote the secret.
+            tokens.append(Token.model_validate({"name": name, **table}))
+        except ValidationError as error:
             fault = error.errors()[0]
             place = ".".join(map(str, [name, *fault["loc"]]))
             raise ValueError(f"{path}, {place}: {fault['msg'].removeprefix('Value error, ')}") from None

@@ -2,11 +2,10 @@
 
 from contextlib import suppress
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, HTTPException, Response
 
 from reflexion_graph.core.text import counted
 from reflexion_graph.memory import Playbook
-from reflexion_graph.serve.errors import RefusedError
 from reflexion_graph.serve.page.rules import show_changed
 from reflexion_graph.serve.page.seen import ACTING, read_seen
 from reflexion_graph.serve.page.visit import Visitor
@@ -27,7 +26,7 @@ _ACTIONS = {
 @router.post("/act")
 def act(visit: Visitor) -> Response:
     if visit.field("do") not in _ACTIONS:
-        raise RefusedError(422, "The form does not say what to do. Load the page again.")
+        raise HTTPException(422, "The form does not say what to do. Load the page again.")
     method, verb, noun = _ACTIONS[visit.field("do")]
     selected = [read_seen(str(field)) for field in visit.form.getlist("rule")]
     if not selected:
@@ -49,17 +48,16 @@ def act(visit: Visitor) -> Response:
     text = f"{verb} {counted(len(unchanged), noun)}."
     if left := len(selected) - len(unchanged):
         text += f" Left out {left:,} that someone else had changed meanwhile."
-    return visit.done(text, namespaces, in_use=unchanged if verb == "Approved" else ())
+    return visit.done(text, namespaces)
 
 
 @router.get("/undo")
 def confirm_undo(visit: Visitor) -> Response:
     """From a rule's history, where it is not plain how many other rules the same action changed."""
-    rules = visit.memory.rules(None, batch=visit.field("batch"), namespace=visit.namespace, counts=False)
     rule = visit.rule(visit.namespace, visit.field("id"))
-    return visit.show(
-        "undo.html", page=visit.page_of([rule, *(each for each in rules if each.id != rule.id)], 50)
-    )
+    rules = visit.memory.rules(None, batch=visit.field("batch"), namespace=visit.namespace, counts=False)
+    others = [each for each in rules if each.id != rule.id]
+    return visit.show("undo.html", page=visit.page_of([rule, *others], 50))
 
 
 @router.post("/undo")

@@ -9,13 +9,13 @@ from starlette.datastructures import UploadFile
 
 from reflexion_graph.core.identity import digest
 from reflexion_graph.memory.handbook import Difference
-from reflexion_graph.serve.limits import UPLOAD_BYTES
+from reflexion_graph.memory.markdown.syntax import LARGEST_FILE
 from reflexion_graph.serve.page.seen import ACTING, version
 from reflexion_graph.serve.page.visit import Visit, Visitor
 
 router = APIRouter()
 
-_TOO_LARGE = f"A handbook may be at most {UPLOAD_BYTES / 1e6:g} MB."
+_TOO_LARGE = f"A handbook may be at most {LARGEST_FILE / 1e6:g} MB."
 
 
 @router.get("/handbook")
@@ -29,7 +29,7 @@ def upload(visit: Visitor) -> Response:
     if not isinstance(file, UploadFile) or not file.filename:
         return _show_form(visit, 422, "Choose a file first.")
     content = file.file.read()
-    if len(content) > UPLOAD_BYTES:
+    if len(content) > LARGEST_FILE:
         return _show_form(visit, 413, _TOO_LARGE)
     try:
         planned = _import(visit, file.filename, content, dry_run=True)
@@ -53,7 +53,7 @@ def apply(visit: Visitor) -> Response:
     text = (
         f"Added {len(applied.added):,}, changed {len(applied.changed):,}, removed {len(applied.removed):,}."
     )
-    return visit.done(text, [visit.namespace], in_use=visit.find(visit.namespace, *applied))
+    return visit.done(text, [visit.namespace])
 
 
 @router.get("/handbook/download")
@@ -79,7 +79,7 @@ def _version(planned: Difference) -> str:
 
 
 def _show_form(visit: Visit, status: int = 200, error: str = "") -> Response:
-    return visit.show("handbook.html", status, error=error, max_bytes=UPLOAD_BYTES, too_large=_TOO_LARGE)
+    return visit.show("handbook.html", status, error=error, max_bytes=LARGEST_FILE, too_large=_TOO_LARGE)
 
 
 def _show_difference(

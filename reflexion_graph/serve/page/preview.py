@@ -1,13 +1,12 @@
 """What the agent would be shown for a message, and what a waiting rule would change in a reply."""
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, HTTPException, Response
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
 from reflexion_graph.core.text import reply_text
 from reflexion_graph.memory import Brief, Rule
 from reflexion_graph.prompts.rules import NOTES, POLICY, with_rules
 from reflexion_graph.runtime.calls import BLOCKING, run_blocking
-from reflexion_graph.serve.errors import RefusedError
 from reflexion_graph.serve.page.rules import tool_names
 from reflexion_graph.serve.page.seen import read_seen
 from reflexion_graph.serve.page.visit import Visitor
@@ -37,12 +36,12 @@ def compare(visit: Visitor) -> Response:
     rule = visit.rule(seen.namespace, seen.id)
     model = visit.service.model
     if model is None:
-        raise RefusedError(501, "Trying a rule needs a model. Ask whoever runs this page to add --model.")
+        raise HTTPException(501, "Trying a rule needs a model. Ask whoever runs this page to add --model.")
     question = visit.field("text") or rule.task
     if not question:
-        raise RefusedError(422, "This rule did not come from a question, so there is nothing to ask.")
+        raise HTTPException(422, "This rule did not come from a question, so there is nothing to ask.")
     brief = visit.memory.brief(question, namespace=visit.layers(rule.namespace), tools=rule.tools)
-    config = visit.service.allowance.admit(visit.reviewer)
+    config = visit.service.allowance.admit(visit.reviewer.name)
     before, after = (
         reply_text(run_blocking(model.ask(_prompt(question, brief, approved), BLOCKING, config)))
         for approved in ([], [rule])

@@ -65,7 +65,7 @@ def add_rule(visit: Visitor) -> Response:
                     "Someone else has just dealt with that question. You can still add your answer as a rule."
                 )
                 return visit.show("new_rule.html", 409, draft=draft, error=error)
-            rule_id = visit.memory.add(
+            visit.memory.add(
                 **_values(draft),
                 pinned=bool(visit.field("pinned")),
                 replaces=question.id if question else None,
@@ -73,8 +73,7 @@ def add_rule(visit: Visitor) -> Response:
             )
     except ValueError as error:
         return visit.show("new_rule.html", 422, draft=draft, error=str(error), question=visit.field("rule"))
-    text = "Your answer is now a rule." if question else "Added the rule."
-    return visit.done(text, [namespace], in_use=visit.find(namespace, rule_id))
+    return visit.done("Your answer is now a rule." if question else "Added the rule.", [namespace])
 
 
 @router.get("/rule")
@@ -104,7 +103,7 @@ def edit_rule(visit: Visitor) -> Response:
             visit.memory.approve(rule.id, **visit.author(rule.namespace))
     if not edited and not needs_approval:
         return visit.done("Nothing was changed.")
-    return visit.done("Saved and approved." if needs_approval else "Saved.", [rule.namespace], in_use=[rule])
+    return visit.done("Saved and approved." if needs_approval else "Saved.", [rule.namespace])
 
 
 def show_changed(visit: Visit, rule: Rule, changed: Rule) -> Response:

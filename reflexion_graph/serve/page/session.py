@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import RedirectResponse
 from starlette.datastructures import FormData
+from starlette.exceptions import HTTPException
 
-from reflexion_graph.serve.errors import RefusedError
 from reflexion_graph.serve.limits import BODY_BYTES
 from reflexion_graph.serve.page.rendering import cookie, html, link, set_cookie
 from reflexion_graph.serve.tokens import SESSION_SECONDS, KnownTokens, Token, new_session
@@ -27,7 +27,7 @@ def reviewer(request: Request) -> Token:
     tokens: KnownTokens = request.app.state.tokens
     token = tokens.with_session(cookie(request, "session"))
     if token is None or token.role != "review":
-        raise RefusedError(401, "Sign in to review rules.")
+        raise HTTPException(401, "Sign in to review rules.")
     return token
 
 
@@ -56,8 +56,8 @@ def is_for_a_person(request: Request) -> bool:
     return not path.startswith(("/v1/", "/mcp", "/health", "/.well-known/"))
 
 
-def problem(request: Request, refusal: RefusedError) -> Response:
+def problem(request: Request, refusal: HTTPException) -> Response:
     """Whatever went wrong, it gives back the text that was typed."""
-    template = "sign_in.html" if refusal.status == 401 else "problem.html"
+    template = "sign_in.html" if refusal.status_code == 401 else "problem.html"
     typed = getattr(request.state, "typed", "")
-    return html(request, template, refusal.status, code=refusal.status, message=str(refusal), typed=typed)
+    return html(request, template, refusal.status_code, refusal=refusal, typed=typed)

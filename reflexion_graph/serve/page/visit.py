@@ -7,40 +7,36 @@ import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any
 
-from fastapi import Depends, Request, Response
+from fastapi import Depends, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 from pydantic import BaseModel
 
 from reflexion_graph.memory import Playbook, Rule
-from reflexion_graph.serve.errors import RefusedError
+from reflexion_graph.memory.records import timestamp
 from reflexion_graph.serve.page.entries import Entry, queue_entries
 from reflexion_graph.serve.page.rendering import cookie, html, link, set_cookie
 from reflexion_graph.serve.page.seen import Seen, version
 from reflexion_graph.serve.page.session import Form, reviewer
 from reflexion_graph.serve.service import Service
 
-Item = TypeVar("Item")
-
-_CONFLICTS_NAMED = 5
 _RULE_ID = re.compile(r"\b[0-9a-f]{8,}\b")
 
 
 class Notice(BaseModel):
-    """What the next page says about the last action. It holds ids and no rule's text, to fit in a cookie."""
+    """What the next page says about the last action. It holds no rule's text, to fit in a cookie."""
 
     text: str
-    batch: str | None = None
-    namespaces: list[str] = []
-    conflicts: list[tuple[str, str, str, str]] = []
-    """The namespace and id of a rule, and of one that it seems to contradict."""
-    more_conflicts: int = 0
+    batch: str
+    namespaces: list[str]
+    """Those that it changed."""
+    began: str
 
 
 @dataclass(frozen=True)
-class Page(Generic[Item]):
-    items: Sequence[Item]
+class Page:
+    items: Sequence[Any]
     number: int
     last: int
     total: int
@@ -55,6 +51,7 @@ class Visit:
         self.memory: Playbook = self.service.memory
         self.batch = f"page-{secrets.token_hex(6)}"
         """All that one request changes is one batch, which Undo takes back."""
+        self._began = timestamp()
 
     def field(self, name: str) -> str:
         """A field of the form, or else of the address."""
@@ -83,7 +80,7 @@ class Visit:
     def layers(self, namespace: str) -> tuple[str, ...]:
         """`namespace`, after those that the memory reads beneath it. Every call to the memory asks here."""
         if not self.reviewer.reaches(namespace):
-            raise RefusedError(403, "Your token does not open that rulebook.")
+            raise HTTPException(403, "Your token does not open that rulebook.")
         own = self._own_layers
         beneath = own[: own.index(namespace)] if namespace in own else ()
         return (*filter(self.reviewer.reaches, beneath), namespace)
@@ -117,24 +114,28 @@ class Visit:
     def rule(self, namespace: str, rule_id: str, counts: bool = False) -> Rule:
         for rule in self.find(namespace, rule_id, counts=counts):
             return rule
-        raise RefusedError(404, "This rule is not here. It may have been erased.")
+        raise HTTPException(404, "This rule is not here. It may have been erased.")
 
     @cached_property
-    def queue(self) -> list[Entry]:
+    def _to_review(self) -> list[Rule]:
         # Counts read every run's record, which is too dear for a number in the menu of other screens.
         counts = self.request.url.path == link(self.request, "/")
         rules = []
         for name in self.namespaces:
             rules += self.memory.rules("pending", namespace=name, counts=False, sources=False)
             rules += self.memory.rules(flagged=True, namespace=name, counts=counts, sources=False)
-        return queue_entries(rules)
+        return rules
+
+    @cached_property
+    def queue(self) -> list[Entry]:
+        return queue_entries(self._to_review)
 
     @cached_property
     def questions(self) -> list[Rule]:
         asked = [each for name in self.namespaces for each in self.memory.questions(namespace=name)]
         return sorted(asked, key=lambda question: -question.repeats)
 
-    def page_of(self, items: Sequence[Item], size: int) -> Page[Item]:
+    def page_of(self, items: Sequence[Any], size: int) -> Page:
         last = max(math.ceil(len(items) / size), 1)
         asked = self.field("page")
         number = min(max(int(asked), 1), last) if asked.isdecimal() else 1
@@ -142,9 +143,9 @@ class Visit:
 
     def show(self, template: str, status: int = 200, **context: Any) -> Response:
         notice = self._notice()
+        # The rules that the last action put into use against others.
         conflicts = [
-            [*self.find(namespace, rule_id), *self.find(other_namespace, other_id)]
-            for namespace, rule_id, other_namespace, other_id in (notice.conflicts if notice else [])
+            rule for rule in self._to_review if notice and rule.conflicts and rule.reviewed >= notice.began
         ]
         response = html(
             self.request, template, status, visit=self, notice=notice, conflicts=conflicts, **context
@@ -167,29 +168,13 @@ class Visit:
         is_ours = asked.startswith("/") and asked[1:2].isalpha()  # A browser takes "//host" for another site.
         return asked if is_ours else "/"
 
-    def done(self, text: str, changed: Iterable[str] = (), in_use: Iterable[Rule] = ()) -> Response:
-        """Go back and say `text`. `changed` names namespaces, and `in_use` the rules that are new in use."""
-        namespaces = sorted(set(changed))
-        conflicts = self._conflicts(list(in_use))
-        notice = Notice(
-            text=text,
-            batch=self.batch if namespaces else None,
-            namespaces=namespaces,
-            conflicts=conflicts[:_CONFLICTS_NAMED],
-            more_conflicts=len(conflicts[_CONFLICTS_NAMED:]),
-        )
+    def done(self, text: str, changed: Iterable[str] = ()) -> Response:
+        """Go back and say `text`. `changed` names namespaces."""
+        notice = Notice(text=text, batch=self.batch, namespaces=sorted(changed), began=self._began)
         response = RedirectResponse(link(self.request, self.back), 303)
         packed = base64.urlsafe_b64encode(notice.model_dump_json().encode()).decode()
         set_cookie(self.request, response, "notice", packed, seconds=60)
         return response
-
-    def _conflicts(self, rules: list[Rule]) -> list[tuple[str, str, str, str]]:
-        pairs = []
-        for name in {rule.namespace for rule in rules}:
-            ids = [rule.id for rule in rules if rule.namespace == name]
-            for rule_id, others in self.memory.conflicts(*ids, namespace=self.layers(name)).items():
-                pairs += [(name, rule_id, other.namespace, other.id) for other in others]
-        return pairs
 
     def _notice(self) -> Notice | None:
         try:
