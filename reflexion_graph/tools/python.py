@@ -7,8 +7,9 @@ from langchain_core.tools import BaseTool, StructuredTool
 from reflexion_graph.core.text import shorten
 from reflexion_graph.runtime.calls import AWAITED, BLOCKING, Calls, run_blocking
 from reflexion_graph.tools.sandbox import Sandbox
-from reflexion_graph.tools.sandbox.commands import run_python
 from reflexion_graph.tools.sandbox.policy import check_timeout
+from reflexion_graph.tools.sandbox.python_tests import ask_harness
+from reflexion_graph.tools.sandbox.session import in_session
 
 _LONGEST_RESULT = 8000
 
@@ -21,7 +22,7 @@ def python_tool(*, timeout: float = 10, sandbox: Sandbox | None = None) -> BaseT
     sandbox = sandbox or Sandbox()
 
     async def output(code: str, calls: Calls) -> str:
-        result = await run_python(code, timeout=timeout, sandbox=sandbox, calls=calls)
+        result, _ = await in_session(lambda session: ask_harness(session, timeout, code), sandbox, calls)
         if text := result.output.rstrip():
             return shorten(text, _LONGEST_RESULT)
         return f"The script printed nothing, and exited with status {result.exit_code}."

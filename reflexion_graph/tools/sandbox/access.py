@@ -8,7 +8,10 @@ from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from pathlib import Path
 
+from reflexion_graph.tools.sandbox.policy import Sandbox, SandboxError
+
 INSIDE = Path(__file__).with_name("_inside")
+PYTHON_SETTINGS = {"PYTHONUTF8": "1", "PYTHONUNBUFFERED": "1", "PYTHONHASHSEED": "0"}
 
 # Not all of /usr, /opt or /etc: projects live in /usr/src and /opt, and secrets in /etc.
 _SYSTEM = {
@@ -34,6 +37,12 @@ _MARKS = (
 _TOOLCHAINS = ("python", "python3", "node", "cargo", "go", "java", "cc", "c++", "make", "git")
 
 
+def inside(module: str, parent: str | Path = INSIDE.parent) -> list[str]:
+    """An interpreter's arguments to run a module of `_inside`, which is in the folder `parent`."""
+    start = f"import sys; sys.path.append(sys.argv[1]); from _inside.{module} import main; sys.path.pop()"
+    return ["-c", f"{start}; main()", str(parent)]
+
+
 def user_path() -> str:
     """Where the user's shell finds programs. An active virtual environment that it lacks comes first."""
     folders = os.environ.get("PATH", os.defpath).split(os.pathsep)
@@ -51,9 +60,7 @@ def python_environment() -> dict[str, str]:
     needed = ("LD_LIBRARY_PATH", "SYSTEMROOT")
     return {
         "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
-        "PYTHONUTF8": "1",
-        "PYTHONUNBUFFERED": "1",
-        "PYTHONHASHSEED": "0",
+        **PYTHON_SETTINGS,
         "PYTHONUSERBASE": site.getuserbase(),
         **{name: os.environ[name] for name in needed if name in os.environ},
     }
@@ -83,6 +90,13 @@ def _homes() -> dict[str, Path]:
     }
     homes = {name: Path(os.environ.get(name) or Path.home() / folder) for name, folder in usual.items()}
     return {name: folder for name, folder in homes.items() if os.path.isdir(folder)}  # noqa: PTH112
+
+
+def granted(sandbox: Sandbox) -> list[str]:
+    try:
+        return [str(Path(path).expanduser().resolve(strict=True)) for path in sandbox.readable]
+    except FileNotFoundError as error:
+        raise SandboxError(f"The sandbox cannot make {error.filename} readable: it is not there.") from None
 
 
 def readable_for_python(network: bool) -> list[str]:

@@ -1,18 +1,15 @@
-"""Running a command or a Python script, confined."""
+"""Running a command, confined."""
 
 import os
 import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from reflexion_graph.runtime.calls import Calls
+from reflexion_graph.tools.sandbox._inside.job import ProcessResult
 from reflexion_graph.tools.sandbox.policy import Sandbox, SandboxError
-from reflexion_graph.tools.sandbox.python_tests import ask_harness
-from reflexion_graph.tools.sandbox.session import ProcessResult, Session, in_session
-
-if TYPE_CHECKING:
-    from reflexion_graph.runtime.calls import Calls
+from reflexion_graph.tools.sandbox.session import Session, in_session
 
 _DEFAULT = Sandbox()
 _WORD = re.compile(r"[\w./+@-]+")
@@ -24,7 +21,7 @@ async def run_command(
     *,
     timeout: float = 60,  # noqa: ASYNC109
     sandbox: Sandbox = _DEFAULT,
-    calls: "Calls",
+    calls: Calls,
 ) -> ProcessResult:
     """Run a shell string or an argv in `folder`, which it may change at will, so make it a scratch copy.
 
@@ -44,14 +41,3 @@ async def run_command(
             return session.run(argv, where, timeout, home=home, programs=words)
 
     return await in_session(work, sandbox, calls)
-
-
-async def run_python(
-    code: str,
-    *,
-    timeout: float = 10,  # noqa: ASYNC109
-    sandbox: Sandbox = _DEFAULT,
-    calls: "Calls",
-) -> ProcessResult:
-    """Run Python as a script in an empty folder. The value of a closing expression is printed."""
-    return await in_session(lambda session: ask_harness(session, timeout, code)[0], sandbox, calls)

@@ -4,15 +4,16 @@ import csv
 import io
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
-from reflexion_graph.tools.sandbox._inside.job import MEGABYTE, Job
-from reflexion_graph.tools.sandbox.access import INSIDE
+from reflexion_graph.tools.sandbox._inside.job import MEGABYTE, Job, ProcessResult
+from reflexion_graph.tools.sandbox.access import INSIDE, PYTHON_SETTINGS, granted, inside
+from reflexion_graph.tools.sandbox.launcher import Launcher
 from reflexion_graph.tools.sandbox.policy import Sandbox, SandboxError
 
-HARNESS_FOLDER = "/reflexion"
-ENGINE_FAILED = 125
+_ENGINE_FAILED = 125
 
 # The container ends with its first process, and that ends when the client's input closes. So a timeout, a
 # cancellation and a killed caller all stop it, which killing the client alone would not.
@@ -25,33 +26,48 @@ wait $job
 """
 
 
-def contained(job: Job, sandbox: Sandbox, readable: list[str]) -> Job:
-    """The job that runs `job` in a new container, with its folder mounted."""
-    engine = shutil.which("docker") or shutil.which("podman")
-    if engine is None:
-        raise SandboxError("A container needs Docker or Podman, and neither is on the PATH.")
-    env = {"HOME": "/tmp", "PYTHONUTF8": "1", "PYTHONUNBUFFERED": "1", "PYTHONHASHSEED": "0", **sandbox.env}
-    options = [
-        *("--rm", "--interactive", "--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges"),
-        # Pulling would count against the job's time.
-        "--pull=never",
-        *([] if sandbox.network else ["--network=none"]),
-        f"--memory={sandbox.memory_mb}m",
-        f"--memory-swap={sandbox.memory_mb}m",
-        f"--pids-limit={sandbox.processes}",
-        f"--ulimit=fsize={sandbox.disk_mb * MEGABYTE}",
-        f"--tmpfs=/tmp:exec,size={sandbox.disk_mb}m",
-        *_as_this_user(engine),
-        _mount(job["folder"], "/scratch"),
-        _mount(str(INSIDE), f"{HARNESS_FOLDER}/{INSIDE.name}", "readonly"),
-        *(_mount(path, "/" + "/".join(Path(path).parts[1:]), "readonly") for path in readable),
-        "--workdir=/scratch",
-        *(f"--env={name}={value}" for name, value in env.items()),
-        "--entrypoint=sh",
-    ]
-    argv = [engine, "run", *options, str(sandbox.image), "-c", _UNTIL_INPUT_CLOSES, "sh", *job["argv"]]
-    # The client needs the user's environment to find its engine. The container gets none of it.
-    return {**job, "argv": argv, "env": dict(os.environ)}
+class Container(Launcher):
+    """Runs each job in a new container, with its folder mounted."""
+
+    stdin = subprocess.PIPE
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        super().__init__()
+        self._sandbox = sandbox
+
+    def run(self, job: Job) -> ProcessResult:
+        engine = shutil.which("docker") or shutil.which("podman")
+        if engine is None:
+            raise SandboxError("A container needs Docker or Podman, and neither is on the PATH.")
+        env = {"HOME": "/tmp", **PYTHON_SETTINGS, **self._sandbox.env}
+        options = [
+            *("--rm", "--interactive", "--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges"),
+            # Pulling would count against the job's time.
+            "--pull=never",
+            *([] if job.network else ["--network=none"]),
+            f"--memory={job.memory_mb}m",
+            f"--memory-swap={job.memory_mb}m",
+            f"--pids-limit={job.processes}",
+            f"--ulimit=fsize={job.disk_mb * MEGABYTE}",
+            f"--tmpfs=/tmp:exec,size={job.disk_mb}m",
+            *_as_this_user(engine),
+            _mount(job.folder, "/scratch"),
+            _mount(str(INSIDE), f"/reflexion/{INSIDE.name}", "readonly"),
+            *(
+                _mount(path, "/" + "/".join(Path(path).parts[1:]), "readonly")
+                for path in granted(self._sandbox)
+            ),
+            "--workdir=/scratch",
+            *(f"--env={name}={value}" for name, value in env.items()),
+            "--entrypoint=sh",
+        ]
+        command = job.argv or ["python3", *inside("harness", "/reflexion")]
+        argv = [engine, "run", *options, str(self._sandbox.image), "-c", _UNTIL_INPUT_CLOSES, "sh", *command]
+        # The client needs the user's environment to find its engine. The container gets none of it.
+        result = super().run(job._replace(argv=argv, env=dict(os.environ)))
+        if result.exit_code == _ENGINE_FAILED:
+            raise SandboxError(f"The container did not start: {result.printed.strip()}")
+        return result
 
 
 def _as_this_user(engine: str) -> list[str]:

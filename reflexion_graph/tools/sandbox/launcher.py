@@ -1,70 +1,71 @@
 """Runs jobs with no supervisor: in a container, or unconfined on Windows, which cannot fork."""
 
+import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
 from reflexion_graph.tools.sandbox._inside.folders import remove
-from reflexion_graph.tools.sandbox._inside.job import Ending, Job, Output
+from reflexion_graph.tools.sandbox._inside.job import NOT_FOUND, Job, Output, ProcessResult, out_of_time
+from reflexion_graph.tools.sandbox.access import inside
 from reflexion_graph.tools.sandbox.policy import SandboxError
 
 _GRACE = 5
 
 
 class Launcher:
-    def __init__(self, *, ends_with_input: bool) -> None:
-        """`ends_with_input` says that a job stops by itself once its standard input closes."""
-        self.scratch = Path(tempfile.mkdtemp(prefix="reflexion-")).resolve()
-        self.spare: list[Path] = []
-        self._ends_with_input = ends_with_input
-        self._stopped = False
-        self._wake = threading.Event()
+    stdin = subprocess.DEVNULL
+    """If it is a pipe, a job is asked to end by closing it."""
 
-    def run(self, job: Job) -> Ending:
-        output = Output(job["output_bytes"])
-        self._wake = threading.Event()
-        if self._stopped:
-            raise SandboxError("The run was stopped.")
+    def __init__(self) -> None:
+        self.scratch = os.path.realpath(tempfile.mkdtemp(prefix="reflexion-"))
+        self._stopped = threading.Event()
+
+    def run(self, job: Job) -> ProcessResult:
+        program, *arguments = job.argv or [sys.executable, *inside("harness")]
+        # Windows would not look in the job's folder, nor for a batch file such as npm's.
+        found = shutil.which(Path(job.folder, program)) or shutil.which(program) or program
+        # cmd.exe does not read the quoting that Popen gives a list.
+        shell = job.argv[:2] == ["cmd", "/c"]
         try:
             process = subprocess.Popen(
-                # cmd.exe does not read the quoting that Popen gives a list.
-                job["argv"][2] if job["argv"][:2] == ["cmd", "/c"] else job["argv"],
-                shell=job["argv"][:2] == ["cmd", "/c"],
-                cwd=job["folder"],
-                env=job["env"],
-                stdin=subprocess.PIPE if self._ends_with_input else subprocess.DEVNULL,
+                job.argv[2] if shell else [found, *arguments],
+                shell=shell,
+                cwd=job.folder,
+                env=job.env,
+                stdin=self.stdin,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 bufsize=0,
             )
         except OSError as error:
-            return {"exit_code": 127, "output": f"{job['argv'][0]}: {error.strerror}\n", "exceeded": None}
+            return ProcessResult(NOT_FOUND, f"{program}: {error.strerror}\n")
+        output = Output(job.output_bytes)
         reader = threading.Thread(target=_drain, args=(process.stdout, output), daemon=True)
         reader.start()
-        threading.Thread(target=_wake_after, args=(process, self._wake), daemon=True).start()
+        deadline = time.monotonic() + job.timeout
         try:
-            in_time = self._wake.wait(job["timeout"])
+            while (running := process.poll() is None) and time.monotonic() < deadline:
+                if self._stopped.wait(0.01):
+                    raise SandboxError("The run was stopped.")
         finally:
             _end(process)
         reader.join(_GRACE)
-        exceeded = None if in_time else "timeout"
-        return {"exit_code": process.returncode, "output": output.text(), "exceeded": exceeded}
+        return ProcessResult(
+            process.returncode, output.text(), running, out_of_time(job) if running else None
+        )
 
     def stop(self) -> None:
-        self._stopped = True
-        self._wake.set()
+        self._stopped.set()
 
     def release(self) -> None:
         remove(self.scratch)
-
-
-def _wake_after(process: subprocess.Popen[bytes], wake: threading.Event) -> None:
-    process.wait()
-    wake.set()
 
 
 def _drain(stream: IO[bytes], output: Output) -> None:

@@ -1,6 +1,9 @@
 """Confinement by the macOS system sandbox."""
 
+import sys
+
 from reflexion_graph.tools.sandbox._inside.job import Job
+from reflexion_graph.tools.sandbox.access import INSIDE, inside
 
 SANDBOX_EXEC = "/usr/bin/sandbox-exec"
 
@@ -31,9 +34,10 @@ _NETWORK = """
 
 def sandboxed(job: Job) -> Job:
     """The job that runs `job` under `sandbox-exec`. Paths go in as parameters, so they need no quoting."""
-    grants = [("file-read* file-map-executable", path) for path in (*_SYSTEM, *job["readable"])]
-    grants += [("file-read* file-map-executable file-write*", path) for path in job["writable"]]
+    grants = [("file-read* file-map-executable", path) for path in (*_SYSTEM, *job.readable, INSIDE.parent)]
+    grants += [("file-read* file-map-executable file-write*", path) for path in job.writable]
     rules = [f'(allow {rights} (subpath (param "P{n}")))' for n, (rights, _) in enumerate(grants)]
-    profile = "\n".join([_PROFILE, _NETWORK if job["network"] else "", *rules])
+    profile = "\n".join([_PROFILE, _NETWORK if job.network else "", *rules])
     parameters = [f"-DP{n}={path}" for n, (_, path) in enumerate(grants)]
-    return {**job, "argv": [SANDBOX_EXEC, "-p", profile, *parameters, "--", *job["argv"]]}
+    command = job.argv or [sys.executable, *inside("harness")]
+    return job._replace(argv=[SANDBOX_EXEC, "-p", profile, *parameters, "--", *command])

@@ -8,35 +8,34 @@ from typing import Any
 
 from reflexion_graph.core.text import encodable
 from reflexion_graph.tools.sandbox._inside.harness import CHANNEL
+from reflexion_graph.tools.sandbox._inside.job import ProcessResult
 from reflexion_graph.tools.sandbox.policy import SandboxError
-from reflexion_graph.tools.sandbox.results import TestResult, cut_short, with_printed
-from reflexion_graph.tools.sandbox.session import ProcessResult, Session
+from reflexion_graph.tools.sandbox.results import TestResult, cut_short, last_part
+from reflexion_graph.tools.sandbox.session import HARNESS, Session
 
 HarnessEvent = dict[str, Any]
 
 _LONGEST_REPORT = 16 << 20
+_MOST_PRINTED = 1000
 
 
 def run_python_tests(session: Session, code: str, tests: Sequence[str], timeout: float) -> list[TestResult]:
-    results: list[TestResult] = []
-    for test in tests:
-        if results and results[0].load_failed:
-            results.append(replace(results[0], test=test))
-        else:
-            result = _run(session, code, test, timeout)
-            results.append(replace(result, load_failed=False) if results else result)
-    return results
+    first = _run(session, code, tests[0], timeout)
+    if first.load_failed:
+        return [replace(first, test=test) for test in tests]
+    return [first, *(replace(_run(session, code, test, timeout), load_failed=False) for test in tests[1:])]
 
 
 def ask_harness(
     session: Session, timeout: float, code: str, test: str | None = None, done: int = 0
 ) -> tuple[ProcessResult, list[HarnessEvent]]:
+    """Run `test` on `code`, but for its first `done` cases. With no test, run `code` as a script."""
     token = secrets.token_hex(16)
     request = {"token": token, "code": encodable(code), "test": test and encodable(test), "done": done}
     # Held open throughout: the code could put a link to another file in its place.
     with session.folder() as folder, (folder / CHANNEL).open("w+b", buffering=0) as channel:
         channel.write(json.dumps(request).encode())
-        run = session.run_harness(folder, timeout)
+        run = session.run(HARNESS, folder, timeout)
         size = channel.seek(0, 2)
         channel.seek(0)
         lines = channel.read(min(size, _LONGEST_REPORT)).decode(errors="replace").split("\n")
@@ -62,7 +61,9 @@ def _run(session: Session, code: str, test: str, timeout: float) -> TestResult:
         if ended and last["event"] != "ended":
             # The tests before it used some of the time, so it gets a run of its own before it is blamed.
             continue
-        output = with_printed(last.get("output") or cut_short(run), run)
+        output = last.get("output") or cut_short(run)
+        if printed := last_part(run.printed.strip(), _MOST_PRINTED):
+            output += f"\nIt printed:\n{printed}"
         if last["event"] != "case_started":
             load_failed, invalid = last["event"] == "unloadable", last.get("invalid", False)
             return TestResult(

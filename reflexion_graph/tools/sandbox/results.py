@@ -2,9 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass
 
-from reflexion_graph.tools.sandbox.session import ProcessResult
-
-_MOST_PRINTED = 1000
+from reflexion_graph.tools.sandbox._inside.job import ProcessResult
 
 
 @dataclass(frozen=True)
@@ -30,8 +28,5 @@ def cut_short(run: ProcessResult) -> str:
     return run.stopped or f"The code exited early, with status {run.exit_code}."
 
 
-def with_printed(reason: str, run: ProcessResult) -> str:
-    printed = run.printed.strip()
-    if len(printed) > _MOST_PRINTED:
-        printed = f"...{printed[-_MOST_PRINTED:]}"
-    return f"{reason}\nIt printed:\n{printed}" if printed else reason
+def last_part(printed: str, length: int) -> str:
+    return printed if len(printed) <= length else f"...{printed[-length:]}"

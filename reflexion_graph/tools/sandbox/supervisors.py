@@ -3,28 +3,19 @@
 import atexit
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
 from collections import deque
 from contextlib import suppress
-from pathlib import Path
-from typing import cast
 from weakref import WeakSet
 
 from reflexion_graph.tools.sandbox._inside.folders import remove
-from reflexion_graph.tools.sandbox._inside.job import Ending, Job
-from reflexion_graph.tools.sandbox.access import INSIDE, python_environment
+from reflexion_graph.tools.sandbox._inside.job import Job, ProcessResult
+from reflexion_graph.tools.sandbox.access import inside, python_environment
 from reflexion_graph.tools.sandbox.policy import OTHER_WAYS, SandboxError
-
-
-def entry(module: str) -> list[str]:
-    """An interpreter's arguments to run a module of `_inside`, whose parent folder must come next."""
-    start = (
-        f"import sys; sys.path.append(sys.argv[1]); from _inside.{module} import main; sys.path.pop(); main()"
-    )
-    return ["-c", start]
 
 
 class Supervisor:
@@ -33,15 +24,12 @@ class Supervisor:
     def __init__(self, confines: bool) -> None:
         """`confines` says that its jobs use Landlock."""
         self._confines = confines
-        self.scratch = Path(tempfile.mkdtemp(prefix="reflexion-")).resolve()
-        self.spare: list[Path] = []
+        self.scratch = os.path.realpath(tempfile.mkdtemp(prefix="reflexion-"))
         self._stopped = False
         self._socket, theirs = socket.socketpair()
-        self._replies = self._socket.makefile("rb")
-        arguments = [str(INSIDE.parent), str(self.scratch), str(confines)]
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", *entry("supervisor"), *arguments],
+                [sys.executable, "-P", *inside("supervisor"), self.scratch, str(confines)],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
@@ -55,29 +43,30 @@ class Supervisor:
     @classmethod
     def take(cls, confines: bool) -> "Supervisor":
         with suppress(IndexError):
-            while True:
-                supervisor = _idle[confines].pop()
-                folders = [supervisor.scratch, *supervisor.spare]
-                if supervisor._process.poll() is None and all(map(os.path.isdir, folders)):
+            while supervisor := _idle[confines].pop():
+                if supervisor._process.poll() is None and os.path.isdir(supervisor.scratch):  # noqa: PTH112
                     return supervisor
                 supervisor.close()
         return cls(confines)
 
-    def run(self, job: Job) -> Ending:
+    def run(self, job: Job) -> ProcessResult:
+        group = None
         try:
             self._socket.sendall(json.dumps(job).encode() + b"\n")
-            reply = json.loads(self._replies.readline())
-        except (ConnectionError, json.JSONDecodeError):
+            with self._socket.makefile("rb") as replies:
+                group = int(replies.readline())
+                return ProcessResult(*json.loads(replies.readline()))
+        except (ConnectionError, ValueError):
             self.stop()
-            last_line = self._process.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
-            raise SandboxError(f"The sandbox's supervisor stopped. {last_line}".strip()) from None
+            if group:  # Its watcher may have been killed.
+                with suppress(OSError):
+                    os.killpg(group, signal.SIGKILL)
+            cause = self._process.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
+            advice = OTHER_WAYS if cause and self._confines else ""
+            raise SandboxError(f"The sandbox stopped: {cause or 'it was killed'}. {advice}".strip()) from None
         except BaseException:
             self.stop()
             raise
-        if "error" in reply:
-            advice = f" {OTHER_WAYS}" if self._confines else ""
-            raise SandboxError(f"The sandbox could not be set up: {reply['error']}.{advice}")
-        return cast("Ending", reply)
 
     def stop(self) -> None:
         """Kill the running job and refuse more. Any thread may call this."""
@@ -92,15 +81,9 @@ class Supervisor:
             _idle[self._confines].append(self)
 
     def close(self) -> None:
-        self.stop()
-        self._process.wait()
-        self._disconnect()
+        with self._socket, self._process:  # Leaving it waits for the process.
+            self.stop()
         remove(self.scratch)
-
-    def _disconnect(self) -> None:
-        for end in self._replies, self._socket, self._process.stderr:
-            if end:
-                end.close()
 
 
 _idle: dict[bool, deque[Supervisor]] = {True: deque(), False: deque()}

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from reflexion_graph.tools.sandbox.languages import Language, find_language
 from reflexion_graph.tools.sandbox.policy import Sandbox
-from reflexion_graph.tools.sandbox.program_tests import run_program_tests
+from reflexion_graph.tools.sandbox.program_tests import ProgramTester
 from reflexion_graph.tools.sandbox.python_tests import run_python_tests
 from reflexion_graph.tools.sandbox.results import TestResult
 from reflexion_graph.tools.sandbox.session import Session, in_session
@@ -41,7 +41,6 @@ def run_tests_in_session(
     session: Session, code: str, tests: Sequence[str], language: str | Language, timeout: float
 ) -> list[TestResult]:
     language = find_language(language)
-    tests = [tests] if isinstance(tests, str) else tests
     if any(len(test) > LONGEST_SOURCE for test in tests):
         raise ValueError(f"A test is longer than the limit of {LONGEST_SOURCE:,} characters.")
     if len(code) > LONGEST_SOURCE:
@@ -50,5 +49,5 @@ def run_tests_in_session(
     if not tests:
         return []
     if language.run:
-        return run_program_tests(session, language, code, tests, timeout)
+        return ProgramTester(session, language, timeout).test(code, tests)
     return run_python_tests(session, code, tests, timeout)

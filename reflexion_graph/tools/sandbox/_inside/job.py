@@ -1,13 +1,15 @@
-"""What the supervisor is asked to run, and the result that it returns."""
+"""A process to run, and its result."""
 
-from typing import TypedDict
+import signal
+from typing import NamedTuple
 
 MEGABYTE = 1 << 20
+NOT_FOUND = 127
 
 
-class Job(TypedDict):
+class Job(NamedTuple):
     argv: list[str]
-    """The program to start. If empty, the supervisor's own interpreter runs the Python harness."""
+    """The program to start. If empty, the Python harness runs."""
     folder: str
     env: dict[str, str]
     timeout: float
@@ -23,11 +25,29 @@ class Job(TypedDict):
     output_bytes: int
 
 
-class Ending(TypedDict):
+class ProcessResult(NamedTuple):
     exit_code: int
-    output: str
-    exceeded: str | None
-    """`timeout`, or the limit of the job that the run was stopped for."""
+    """Negative if a signal ended the process, as it does at a limit."""
+    printed: str
+    """Standard output and error together."""
+    timed_out: bool = False
+    limit: str | None = None
+    """A sentence on the limit that ended it, if one did."""
+
+    @property
+    def stopped(self) -> str | None:
+        """A sentence on the limit or the signal that ended it, if one did."""
+        if self.limit or self.exit_code >= 0:
+            return self.limit
+        return f"Crashed: {signal.strsignal(-self.exit_code)}."
+
+    @property
+    def output(self) -> str:
+        return f"{self.printed.rstrip()}\n{self.stopped}".lstrip("\n") if self.stopped else self.printed
+
+
+def out_of_time(job: Job) -> str:
+    return f"Timed out after {job.timeout:g} s."
 
 
 class Output:

@@ -4,6 +4,7 @@ import ctypes
 import os
 import signal
 import sys
+from collections.abc import Callable
 from functools import cache
 
 _SET_PDEATHSIG, _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS = 1, 36, 38
@@ -41,16 +42,24 @@ def drop_privileges() -> None:
     call("capset", _CAPABILITIES_VERSION_3.to_bytes(4, sys.byteorder) + bytes(4), bytes(24))
 
 
+def fork(work: Callable[[], object], *, quiet: bool = False) -> int:
+    """Do `work` in a new process, and return its id. Its status is 0 only if `work` returns."""
+    if child := os.fork():
+        return child
+    try:
+        work()
+        os._exit(0)
+    except Exception as error:
+        if not quiet:
+            os.write(2, f"{error}\n".encode())
+    finally:
+        os._exit(1)
+
+
 def own_shared_memory() -> bool:
     """Mount a private /dev/shm, which `multiprocessing` needs for its locks, if the system allows it."""
     # Try it in a child first: some systems allow a user namespace but no mount, and it cannot be left.
-    if (child := os.fork()) == 0:
-        try:
-            _mount_shared_memory()
-            os._exit(0)
-        finally:
-            os._exit(1)
-    if allowed := os.waitpid(child, 0)[1] == 0:
+    if allowed := os.waitpid(fork(_mount_shared_memory, quiet=True), 0)[1] == 0:
         _mount_shared_memory()
     return allowed
 
@@ -58,11 +67,8 @@ def own_shared_memory() -> bool:
 def _mount_shared_memory() -> None:
     user, group = os.geteuid(), os.getegid()
     call("unshare", _NEW_USER_AND_MOUNT_NAMESPACES)
-    for name, text in (
-        ("setgroups", "deny"),
-        ("uid_map", f"{user} {user} 1"),
-        ("gid_map", f"{group} {group} 1"),
-    ):
+    settings = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
+    for name, text in settings.items():
         with open(f"/proc/self/{name}", "w") as file:
             file.write(text)
     call("mount", b"tmpfs", SHARED_MEMORY.encode(), b"tmpfs", 0, b"size=256m,nr_inodes=4096,mode=700")

@@ -99,7 +99,8 @@ def program(abi: int, network: bool) -> ctypes.Array[ctypes.c_char]:
     return ctypes.create_string_buffer(code, len(code))
 
 
-def enforce(code: ctypes.Array[ctypes.c_char]) -> int:
+def enforce(abi: int, network: bool) -> int:
     """Filter this process and its descendants. Returns the descriptor that the supervisor listens on."""
+    code = program(abi, network)
     described = struct.pack("HP", len(code) // 8, ctypes.addressof(code))
     return call("syscall", numbers()["seccomp"], _SET_FILTER, _NEW_LISTENER, described)

@@ -1,191 +1,129 @@
-"""The supervisor: a small, warm interpreter that forks, confines and watches one job at a time.
+"""The supervisor: a small, warm interpreter that runs one job at a time, for the socket on its input.
 
-It reads jobs from the socket on its standard input. When that closes, because the caller cancelled or died,
-it kills the job, removes its scratch folder and exits.
+It never reads a job itself, so no run finds another's secrets in the memory that it inherits. It forks a
+watcher for each, which forks the job's first process, holds it to its limits, and sends back the result.
+When the socket closes, as the caller cancels or dies, the job is killed and the scratch folder removed.
 """
 
-import _signal  # type: ignore[import-not-found]  # `signal` wraps results in enums, which slows every fork.
 import gc
 import json
 import os
-import resource
 import select
 import signal
 import socket
 import sys
-import time
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from functools import lru_cache
-from typing import NoReturn
+from contextlib import suppress
 
 from . import broker, harness, kernel, landlock, limits, seccomp
 from .folders import empty, remove
-from .job import Ending, Job, Output
-
-_CONFINED = b"confined"
-_NOT_FOUND = 127
+from .job import NOT_FOUND, Job, Output, ProcessResult, out_of_time
 
 
 def main() -> None:
-    scratch, confines = sys.argv[2], sys.argv[3] == "True"
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    scratch = sys.argv[2]
+    confines = sys.argv[3] == "True"
+    caller = socket.socket(fileno=0)
+    signal.signal(signal.SIGTERM, lambda *_: caller.shutdown(socket.SHUT_RD))  # As if the caller had left.
     try:
-        with suppress(ConnectionError):
-            _Supervisor(scratch, confines).serve()
+        would_hide_scratch = scratch.startswith(f"{kernel.SHARED_MEMORY}/")
+        has_shared_memory = confines and not would_hide_scratch and kernel.own_shared_memory()
+        if confines:
+            seccomp.program(landlock.version(), False)  # Cached now, so that no fork has to build it.
+        harness.warm_up()
+        # A collection in a child would otherwise copy every page that it shares with the supervisor.
+        gc.freeze()
+        status = 0
+        while status == 0:
+            _, status = os.waitpid(kernel.fork(lambda: _serve(caller, has_shared_memory)), 0)
     finally:
         remove(scratch)
 
 
-class _Supervisor:
-    def __init__(self, scratch: str, confines: bool) -> None:
-        self._caller = socket.socket(fileno=0)
-        would_hide_scratch = scratch.startswith(f"{kernel.SHARED_MEMORY}/")
-        self._has_shared_memory = confines and not would_hide_scratch and kernel.own_shared_memory()
-        if sys.platform == "linux":
-            kernel.adopt_orphans()
-        self._child_ended, wake = os.pipe()
-        os.set_blocking(wake, False)
-        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
-
-    def serve(self) -> None:
-        harness.warm_up()
-        # A collection in a child would otherwise copy every page that it shares with the supervisor.
-        gc.freeze()
-        for line in self._caller.makefile("rb"):
-            try:
-                reply: object = self._run(json.loads(line))
-            except OSError as error:
-                reply = {"error": str(error)}
-            self._caller.sendall(json.dumps(reply).encode() + b"\n")
-
-    def _run(self, job: Job) -> Ending:
-        output, watch = Output(job["output_bytes"]), limits.Watch(job)
-        with ExitStack() as cleanup:
-            if self._has_shared_memory:
-                job["writable"].append(kernel.SHARED_MEMORY)
-                cleanup.callback(empty, kernel.SHARED_MEMORY)
-            child, printed, listeners = _start(job, cleanup)
-            try:
-                exit_code, exceeded = self._wait(job, child, watch, printed, output, listeners)
-            finally:
-                _kill(child)
-            os.set_blocking(printed, False)
-            with suppress(BlockingIOError):
-                output.add(os.read(printed, 1 << 20))
-        return {"exit_code": exit_code, "output": output.text(), "exceeded": exceeded}
-
-    def _wait(
-        self, job: Job, child: int, watch: limits.Watch, printed: int, output: Output, listeners: list[int]
-    ) -> tuple[int, str | None]:
-        deadline = time.monotonic() + job["timeout"]
-        events = select.poll()
-        for descriptor in self._caller.fileno(), self._child_ended, printed, *listeners:
-            events.register(descriptor, select.POLLIN)
-        while (now := time.monotonic()) < deadline or now < deadline + limits.time_lost(
-            child, job["timeout"]
-        ):
-            if now >= watch.next_look and (exceeded := watch.exceeded(child)):
-                return -signal.SIGKILL, exceeded
-            for ready, event in events.poll(max(watch.next_look - now, 0) * 1000):
-                if ready == self._caller.fileno():
-                    sys.exit()
-                elif ready == self._child_ended:
-                    os.read(ready, 4096)
-                    if (exit_code := _reap(child)) is not None:
-                        return exit_code, None
-                elif ready in listeners and event & select.POLLIN:
-                    broker.answer(ready, child, job["writable"])
-                elif ready == printed and (chunk := os.read(ready, 1 << 16)):
-                    output.add(chunk)
-                else:
-                    events.unregister(ready)
-        return -signal.SIGKILL, "timeout"
+def _serve(caller: socket.socket, has_shared_memory: bool) -> None:
+    """Be the watcher of the next job."""
+    if not (request := caller.makefile("rb").readline()):
+        sys.exit()
+    job = Job(*json.loads(request))
+    if has_shared_memory:
+        job.writable.append(kernel.SHARED_MEMORY)
+    if sys.platform == "linux":
+        kernel.adopt_orphans()
+    result = _run(job, caller)
+    if has_shared_memory:
+        empty(kernel.SHARED_MEMORY)
+    caller.sendall(json.dumps(result).encode() + b"\n")
 
 
-def _start(job: Job, cleanup: ExitStack) -> tuple[int, int, list[int]]:
-    """Fork the job's first process. Returns its id, its output, and its seccomp listener."""
+def _run(job: Job, caller: socket.socket) -> ProcessResult:
+    watch = limits.Watch(job)
+    output = Output(job.output_bytes)
     printed, prints = os.pipe()
-    cleanup.callback(os.close, printed)
     ours, theirs = socket.socketpair()
-    with ours:
-        try:
-            confine = _confinement(job)
-            if (child := os.fork()) == 0:
-                _run_as_child(job, confine, prints, theirs)
-        finally:
-            theirs.close()
-            os.close(prints)
-        message, listeners, _, _ = socket.recv_fds(ours, 4096, 1)
-    if message != _CONFINED:
-        os.waitpid(child, 0)
-        raise OSError(message.decode() or "its first process died")
-    for listener in listeners:
-        cleanup.callback(os.close, listener)
-    return child, printed, listeners
-
-
-def _confinement(job: Job) -> Callable[[], list[int]]:
-    """Prepare as much as possible before the fork, since a child copies each page that it touches."""
-    most = limits.per_process(job)
-    if not job["argv"]:
-        _take_environment(*job["env"].items())
-    if job["landlock"]:
-        rules = landlock.ruleset(job["landlock"], job["readable"], [*job["writable"], os.devnull])
-        program = seccomp.program(job["landlock"], job["network"])
-
-    def confine() -> list[int]:
-        for limit, value in most.items():
-            resource.setrlimit(limit, (value, value))
-        if not job["landlock"]:
-            return []
-        kernel.drop_privileges()
-        kernel.die_with_parent()
-        landlock.enforce(rules)
-        return [seccomp.enforce(program)]
-
-    return confine
-
-
-@lru_cache(1)
-def _take_environment(*variables: tuple[str, str]) -> None:
-    os.environ.clear()
-    os.environ.update(variables)
-
-
-def _run_as_child(
-    job: Job, confine: Callable[[], list[int]], prints: int, supervisor: socket.socket
-) -> NoReturn:
+    child = kernel.fork(lambda: _start(job, caller, theirs, prints))
+    theirs.close()
     try:
-        try:
-            os.setsid()
-            signal.set_wakeup_fd(-1)
-            for handled in signal.SIGCHLD, signal.SIGTERM:
-                _signal.signal(handled, _signal.SIG_DFL)
-            os.chdir(job["folder"])
-            for source, standard in (os.open(os.devnull, os.O_RDONLY), 0), (prints, 1), (prints, 2):
-                os.dup2(source, standard)
-            socket.send_fds(supervisor, [_CONFINED], confine())
-        except Exception as error:
-            supervisor.sendall(str(error).encode())
-            raise
-        os.closerange(3, 1024)
-        if job["argv"]:
-            _execute(job)
-        harness.main()
+        confined, listeners, _, _ = socket.recv_fds(ours, 1, 1)
+        if not confined:
+            sys.exit()  # The child has said why.
+        ended = _pipe_woken_by(signal.SIGCHLD)
+        events = select.poll()
+        for descriptor in caller.fileno(), ended, printed, *listeners:
+            events.register(descriptor, select.POLLIN)
+        while (exit_code := _reap(child)) is None and not (limit := watch.exceeded(child)):
+            for ready, event in events.poll(limits.PAUSE * 1000):
+                if ready == caller.fileno():
+                    sys.exit()
+                elif ready == ended:
+                    os.read(ended, 4096)
+                elif ready == printed:
+                    output.add(os.read(printed, 1 << 16))
+                elif event & select.POLLIN:
+                    broker.answer(ready, child, job.writable)
     finally:
-        os._exit(1)
+        _kill(child)
+    os.set_blocking(printed, False)
+    with suppress(BlockingIOError):
+        output.add(os.read(printed, 1 << 20))
+    if exit_code is None:
+        return ProcessResult(-signal.SIGKILL, output.text(), limit == out_of_time(job), limit)
+    return ProcessResult(exit_code, output.text())
 
 
-def _execute(job: Job) -> NoReturn:
+def _start(job: Job, caller: socket.socket, watcher: socket.socket, prints: int) -> None:
+    """Become the job's first process."""
+    os.setsid()
+    caller.sendall(b"%d\n" % os.getpid())  # So that the caller can kill the job if its watcher is killed.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    os.chdir(job.folder)
+    limits.restrict(job)
+    listeners = []
+    if job.landlock:
+        landlock.enforce(job.landlock, job.readable, [*job.writable, os.devnull])
+        kernel.die_with_parent()
+        listeners.append(seccomp.enforce(job.landlock, job.network))
+    for source, standard in (os.open(os.devnull, os.O_RDONLY), 0), (prints, 1), (prints, 2):
+        os.dup2(source, standard)
+    socket.send_fds(watcher, [b"1"], listeners)
+    os.closerange(3, 1024)
+    if not job.argv:
+        os.environ.clear()
+        os.environ.update(job.env)
+        harness.main()
     for ignored_by_python in signal.SIGPIPE, signal.SIGXFSZ:
         signal.signal(ignored_by_python, signal.SIG_DFL)
     try:
-        os.execvpe(job["argv"][0], job["argv"], job["env"])
+        os.execvpe(job.argv[0], job.argv, job.env)
     except OSError as error:
-        os.write(2, f"{job['argv'][0]}: {error.strerror}\n".encode())
-    os._exit(_NOT_FOUND)
+        os.write(2, f"{job.argv[0]}: {error.strerror}\n".encode())
+        os._exit(NOT_FOUND)
+
+
+def _pipe_woken_by(number: int) -> int:
+    woken, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    signal.signal(number, lambda *_: None)
+    return woken
 
 
 def _reap(child: int) -> int | None:

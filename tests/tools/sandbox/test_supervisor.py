@@ -1,0 +1,58 @@
+"""The supervisor outlives its runs, so it must keep nothing of them, and they must not outlive it."""
+
+import asyncio
+import secrets
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from reflexion_graph.runtime.calls import AWAITED
+from reflexion_graph.tools.sandbox import Sandbox, SandboxError, supervisors
+from reflexion_graph.tools.sandbox.commands import run_command
+
+
+def memory_of(process):
+    with Path(f"/proc/{process}/mem").open("rb", buffering=0) as memory:
+        for region in Path(f"/proc/{process}/maps").read_text().splitlines():
+            addresses, rights, *_ = region.split()
+            start, end = (int(address, 16) for address in addresses.split("-"))
+            if rights.startswith("rw"):
+                memory.seek(start)
+                yield memory.read(end - start)
+
+
+def test_a_run_leaves_no_secret_in_the_memory_that_later_runs_inherit(result):
+    secret = secrets.token_hex()
+    ran = result("import os", "print(os.environ['KEY']); assert False", sandbox=Sandbox(env={"KEY": secret}))
+    assert secret in ran.output
+    supervisor = supervisors._idle[True][-1]
+    memory = b"".join(memory_of(supervisor._process.pid))
+    assert str(supervisor.scratch).encode() in memory
+    assert secret.encode() not in memory
+
+
+@pytest.mark.parametrize("ending", ["kill", "terminate"])
+async def test_a_run_ends_with_its_supervisor(ending, scratch, eventually, alive):
+    command = "sleep 600 & echo $$ $! > new; mv new ids; wait"
+    running = asyncio.create_task(run_command(command, scratch, timeout=600, calls=AWAITED))
+    await asyncio.to_thread(eventually, (scratch / "ids").exists)
+    shell, child = map(int, (scratch / "ids").read_text().split())
+    ancestors = psutil.Process(shell).parents()
+    for process in ancestors[: ancestors.index(psutil.Process())]:
+        with suppress(psutil.NoSuchProcess):
+            getattr(process, ending)()
+    with pytest.raises(SandboxError, match="stopped"):
+        await running
+    eventually(lambda: not alive(shell) and not alive(child))
+
+
+def test_code_is_not_run_if_confining_it_fails(command, scratch):
+    (scratch / "loop").symlink_to("loop")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("reflexion_graph.tools.sandbox.access.granted", lambda _: [str(scratch / "loop")])
+        with pytest.raises(SandboxError, match=r"symbolic links.*--unconfined"):
+            command("touch ran")
+    assert not (scratch / "ran").exists()
+    assert command("true").exit_code == 0
