@@ -25,14 +25,12 @@ def human_eval(tasks: str, solutions: str, workers: int):
 
 
 def confined(tasks: str, solutions: str, workers: int):
-    from reflexion_graph.bench.grading.coding import coding_tasks
-    from reflexion_graph.bench.grading.solutions import grade_all, solutions_for, summary
-    from reflexion_graph.runtime.rows.reader import read_rows
+    from reflexion_graph.bench.grading import grade_all, read_solutions, read_tasks, summary
     from reflexion_graph.tools.sandbox import Sandbox
 
     def grade():
-        given = solutions_for(coding_tasks(read_rows(tasks)), read_rows(solutions))
-        results = grade_all(given, workers=workers, timeout=10, sandbox=Sandbox())
+        given = read_solutions(solutions, read_tasks(tasks))
+        results = grade_all(given, Sandbox(), workers, timeout=10, on_graded=lambda done: None)
         return summary(given, results)["pass_at_k"]["1"]
 
     return grade

@@ -46,4 +46,4 @@ def test_help_does_not_import_langchain(command):
 
 
 def test_grading_does_not_wait_for_langchain():
-    assert "langchain_core" not in loaded_by("import reflexion_graph.bench.grading.solutions")
+    assert "langchain_core" not in loaded_by("import reflexion_graph.bench.grading")

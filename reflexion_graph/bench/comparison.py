@@ -2,31 +2,21 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from langchain_core.embeddings import Embeddings
 from langchain_core.runnables import Runnable
 
-from reflexion_graph.bench.folder.checkpoints import Checkpoints
-from reflexion_graph.bench.folder.records import Manifest
-from reflexion_graph.bench.folder.run_folder import (
-    CHECKPOINTS,
-    MEMORY,
-    REPORT_JSON,
-    REPORT_PAGE,
-    RunFolder,
-    claim,
-)
+from reflexion_graph.bench import fingerprint
+from reflexion_graph.bench.experiment import Experiment, can_set, opened
+from reflexion_graph.bench.own_memory import OwnMemory
 from reflexion_graph.bench.report.page import page
 from reflexion_graph.bench.report.summary import Report, report_of
-from reflexion_graph.bench.running import fingerprint
-from reflexion_graph.bench.running.graph_factory import GraphFactory
-from reflexion_graph.bench.running.models import Models, can_set
-from reflexion_graph.bench.running.own_memory import OwnMemory
-from reflexion_graph.bench.running.runner import Memories, Progress, Runner
-from reflexion_graph.bench.running.stepper import Comparison
+from reflexion_graph.bench.run_folder import MEMORY, REPORT_JSON, REPORT_PAGE, RunFolder, claim
+from reflexion_graph.bench.runner import Phase, Progress, Runner
+from reflexion_graph.bench.schema import Manifest
 from reflexion_graph.bench.strategies import (
     DEFAULT_STRATEGIES,
     NO_PENDING,
@@ -34,13 +24,13 @@ from reflexion_graph.bench.strategies import (
     Strategy,
     strategies_named,
 )
-from reflexion_graph.bench.tasks.loading import Tasks, load_suite
-from reflexion_graph.bench.tasks.suite import ActorLike, Suite, TaskOptions
-from reflexion_graph.bench.tasks.training import with_training
+from reflexion_graph.bench.tasks.loading import Suite, Tasks, load_suite
+from reflexion_graph.bench.tasks.task import ActorLike, TaskOptions
 from reflexion_graph.evaluators.protocol import Evaluator
 from reflexion_graph.memory import ChromaMemory, Playbook, WindowMemory
 from reflexion_graph.memory.embedder import embedder_for
 from reflexion_graph.models import ModelLike
+from reflexion_graph.models.inspection import keys_of
 from reflexion_graph.runtime.calls import BLOCKING, run_blocking
 from reflexion_graph.runtime.files import replace_file
 from reflexion_graph.runtime.prices import Prices, checked
@@ -145,30 +135,23 @@ def compare(
     chosen = _choose(strategies, own, has_training=train is not None)
 
     is_built_by_the_graph = actor is None and (settings.get("tools") or settings.get("response_format"))
-    options = TaskOptions(
-        actor=(lambda chat: None) if is_built_by_the_graph else actor,
-        evaluator=evaluator,
-        grader=grader,
-        criteria=judge,
-        language=language,
-        reasoning=reasoning,
-        sandbox=sandbox,
-    )
-    suite = load_suite(tasks, options, limit)
-    if train is not None:
-        suite = with_training(suite, train, options)
+    make_actor = (lambda chat: None) if is_built_by_the_graph else actor
+    options = TaskOptions(make_actor, evaluator, grader, judge, language, reasoning, sandbox)
+    suite = load_suite(tasks, train, options, limit)
     notes = list(suite.notes)
 
-    models = Models.open(model, escalate_to, reflector, temperature=temperature, max_tokens=max_tokens)
-    can_run_hotter = can_set(models.retry, "temperature") and not isinstance(actor, Runnable)
-    if STRATEGIES["temperature"] in chosen and not can_run_hotter:
+    first = opened(model, temperature=temperature, max_tokens=max_tokens)
+    later = opened(escalate_to) if escalate_to else first
+    reflecting = opened(reflector) if reflector else later
+    can_run_hotter = can_set(later, "temperature") and not isinstance(actor, Runnable)
+    if not can_run_hotter and any(strategy.raises_temperature for strategy in chosen):
         if strategies is not None:
             raise ValueError(f"The strategy `temperature` cannot run: {_NO_TEMPERATURE}. Leave it out.")
-        chosen.remove(STRATEGIES["temperature"])
+        chosen = [strategy for strategy in chosen if not strategy.raises_temperature]
         notes.append(f"`temperature` was left out: {_NO_TEMPERATURE}.")
-    graphs = GraphFactory(models, suite, max_trials, {**settings, "prices": checked(prices)})
-    graphs.check(chosen)
-    _check_toolchains(suite, sandbox)
+    settings["prices"] = checked(prices)
+    experiment = Experiment(first, later, reflecting, max_trials, budget, settings)
+    _check_can_run(experiment, suite, chosen, sandbox)
     if own:
         notes += own.notes(suite.tasks)
     elif any(strategy.learns for strategy in chosen):
@@ -181,59 +164,65 @@ def compare(
     manifest = Manifest(
         title=Path(tasks if isinstance(tasks, str | os.PathLike) else out).resolve().name,
         settings={
-            **models.descriptions,
+            "model": fingerprint.of_model(model, first),
+            "escalate_to": fingerprint.of_model(escalate_to, later) if escalate_to else None,
+            "reflector": fingerprint.of_model(reflector, reflecting) if reflector else None,
             "strategies": [strategy.name for strategy in chosen],
             "max_trials": max_trials,
             "tasks": fingerprint.of_tasks(suite.tasks),
             "train": fingerprint.of_tasks(suite.training),
-            "memory": own.digest() if own else None,
+            "memory": own.fingerprint() if own else None,
             **suite.settings,
             **{name: fingerprint.of_part(part) for name, part in parts.items()},
         },
         hidden_grading=any(task.grader for task in suite.tasks),
         notes=notes,
-        tasks=[task.record() for task in suite.tasks],
-        train=[task.record() for task in suite.training],
-        rules=own.records() if own else [],
+        tasks=[task.entry() for task in suite.tasks],
+        train=[task.entry() for task in suite.training],
+        rules=own.entries() if own else [],
     )
-    with claim(Path(out), manifest, models.api_keys()) as folder:
+    with claim(Path(out), manifest, [*keys_of(first), *keys_of(later), *keys_of(reflecting)]) as folder:
         try:
             budget.add(folder.usage)
-            training, scoring = _memories(chosen, own, folder, embeddings)
-            with closing(Checkpoints(folder.path / CHECKPOINTS, models.api_keys())) as checkpoints:
-                runner = Runner(Comparison(graphs, folder, checkpoints, budget), concurrency, on_progress)
-                runner.run(training=training, scoring=scoring)
+            phases = _phases(suite, chosen, own, folder, embeddings)
+            Runner(experiment, folder, on_progress).run(phases, concurrency)
         finally:
-            report = _write_report(folder)
+            report = report_of(folder)
+            replace_file(folder.path / REPORT_JSON, [report.model_dump_json(indent=2), "\n"])
+            replace_file(folder.path / REPORT_PAGE, [page(report)])
     return report
 
 
-def _memories(
-    strategies: Sequence[Strategy], own: OwnMemory | None, folder: RunFolder, embeddings: Embeddings | None
-) -> tuple[Memories, Memories]:
-    """For the training tasks, and for those that are scored."""
+def _phases(
+    suite: Suite,
+    chosen: list[Strategy],
+    own: OwnMemory | None,
+    folder: RunFolder,
+    embeddings: Embeddings | None,
+) -> list[Phase]:
+    """Any tasks to learn from, and then those that are scored."""
     path = folder.path / MEMORY
-    learners = [strategy for strategy in strategies if strategy.learns]
-    forgetful: Memories = dict.fromkeys(strategies, WindowMemory())
     if own:
         own.snapshot.copy(path)  # The user can resume on this copy after their own memory has changed.
-        return {}, {**forgetful, **{strategy: own.memory_for(strategy) for strategy in learners}}
-    # Each run has a thread, whose rules would otherwise wait for a person.
-    training = ChromaMemory(path, embeddings=embeddings, review=False)
-    scoring = ChromaMemory(path, embeddings=embeddings, review=False, frozen=bool(folder.manifest.train))
-    return dict.fromkeys(learners, training), {**forgetful, **dict.fromkeys(learners, scoring)}
+        memories = {"reflexion": own.tried, NO_PENDING: own.snapshot}
+    else:
+        # Each run has a thread, whose rules would otherwise wait for a person.
+        open_memory = partial(ChromaMemory, path, embeddings=embeddings, review=False)
+        memories = {"reflexion": open_memory(frozen=bool(suite.training))}
+    forgetful = WindowMemory()
+    scoring = (suite.tasks, {strategy: memories.get(strategy.name, forgetful) for strategy in chosen})
+    # Once scoring has begun, not even a training run that met an error may change the memory.
+    if not suite.training or any(folder.run(task.id, "reflexion").trials for task in suite.tasks):
+        return [scoring]
+    return [(suite.training, {STRATEGIES["reflexion"]: open_memory()}), scoring]
 
 
-def _choose(
-    names: str | Sequence[str] | None, own: OwnMemory | None, *, has_training: bool
-) -> list[Strategy]:
-    default = own.default_strategies() if own else DEFAULT_STRATEGIES
+def _choose(names: str | Sequence[str] | None, own: OwnMemory | None, has_training: bool) -> list[Strategy]:
+    default = own.strategies if own else DEFAULT_STRATEGIES
     chosen = strategies_named(default if names is None else names)
     named = {strategy.name for strategy in chosen}
     if has_training and "reflexion" not in named:
-        raise ValueError(
-            "Only the strategy `reflexion` learns from training tasks. Add it, or leave them out."
-        )
+        raise ValueError("Only the strategy `reflexion` learns from training tasks. Add it, or drop them.")
     if NO_PENDING in named and not own:
         raise ValueError(f"The strategy `{NO_PENDING}` needs a memory of your own (--memory).")
     if own and ("reflexion" not in named or all(strategy.learns for strategy in chosen)):
@@ -249,8 +238,12 @@ def _check_settings(settings: Mapping[str, Any], **counts: int | None) -> None:
             raise ValueError(f"`{name}` must be a whole number above 0, not {count!r}.")
 
 
-def _check_toolchains(suite: Suite, sandbox: Sandbox) -> None:
-    """Raise `SandboxError` for a missing toolchain before any tokens are spent."""
+def _check_can_run(experiment: Experiment, suite: Suite, chosen: list[Strategy], sandbox: Sandbox) -> None:
+    """Raise for a bad setting or a missing toolchain before any tokens are spent."""
+    for strategy in chosen:
+        if strategy.critic == "none" and not all(task.grader for task in suite.tasks):
+            raise ValueError("The strategy `no-tests` needs hidden tests or a grader to tell what it solved.")
+        experiment.graph(experiment.first, suite.tasks[0], strategy, WindowMemory(), None)
     for language in sorted({task.language for task in (*suite.tasks, *suite.training) if task.language}):
         run_blocking(run_tests("", [""], language=language, sandbox=sandbox, calls=BLOCKING))
 
@@ -259,12 +252,3 @@ def _memory_note(suite: Suite) -> str:
     if count := len(suite.training):
         return f"`reflexion` first learned from training tasks ({count}). Its memory was then frozen."
     return "`reflexion` began with an empty memory and learned as it went, so the order of tasks matters."
-
-
-def _write_report(folder: RunFolder) -> Report:
-    report = report_of(folder)
-    replace_file(folder.path / REPORT_JSON, [report.model_dump_json(indent=2), "\n"])
-    replace_file(folder.path / REPORT_PAGE, [page(report)])
-    if all(run.stop_reason for task in report.tasks for run in task.runs.values()):
-        (folder.path / CHECKPOINTS).unlink(missing_ok=True)
-    return report

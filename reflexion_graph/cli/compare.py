@@ -14,7 +14,7 @@ from reflexion_graph.cli.terminal import CouldNotRun, printable
 from reflexion_graph.core.usage import format_dollars
 
 if TYPE_CHECKING:
-    from reflexion_graph.bench import Progress, Report
+    from reflexion_graph.bench import Progress
 
 _COUNT = click.IntRange(min=1)
 
@@ -109,7 +109,8 @@ def compare(
         raise click.UsageError("--namespace, --pending and --no-pending need --memory.")
 
     from reflexion_graph import bench
-    from reflexion_graph.bench.folder.run_folder import REPORT_JSON, REPORT_PAGE
+    from reflexion_graph.bench.run_folder import REPORT_JSON, REPORT_PAGE
+    from reflexion_graph.cli.compare_output import print_report
     from reflexion_graph.tools.sandbox import Sandbox
 
     sandbox = Sandbox(confinement="unconfined" if unconfined else "auto")
@@ -121,7 +122,7 @@ def compare(
     if as_json:
         click.echo((out / REPORT_JSON).read_bytes(), nl=False)
     else:
-        _print(report)
+        print_report(report)
     spent = f"{report.tokens_spent:,} tokens spent. Cost: {format_dollars(report.dollars_spent)}."
     click.echo(printable(f"{spent} Report: {out / REPORT_PAGE}"), err=True)
     if report.unfinished:
@@ -131,20 +132,6 @@ def compare(
     runs = [run for task in report.tasks for run in task.runs.values()]
     if all(run.error and not run.trials for run in runs):
         raise CouldNotRun(printable(f"Every run met an error. The first: {runs[0].error}"))
-
-
-def _print(report: "Report") -> None:
-    from rich.console import Console
-
-    from reflexion_graph.cli.compare_tables import rules_table, strategies_table
-
-    if report.total:
-        Console().print(strategies_table(report))
-    if report.rules:
-        Console().print(rules_table(report))
-    transfer = [f"Transfer. {report.transfer.sentence}"] if report.transfer else []
-    pending = [f"Pending rules. {report.pending.sentence}"] if report.pending else []
-    click.echo(printable("\n\n".join([report.finding, *transfer, *pending, *report.notes]) + "\n"))
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from reflexion_graph.cli.progress import progress_bar
 from reflexion_graph.cli.terminal import CouldNotRun, printable
 
 _FAILURES_SHOWN = 20
+_SECONDS = click.FloatRange(0, min_open=True)
 _PLACE = re.compile(r"\.py, line | panicked at ")
 
 
@@ -28,13 +29,7 @@ def _cores() -> int:
 @click.option(
     "--workers", type=click.IntRange(1), default=_cores, help="Solutions at once.  [default: one a core]"
 )
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0, min_open=True),
-    default=10,
-    show_default=True,
-    help="Seconds for a test.",
-)
+@click.option("--timeout", type=_SECONDS, default=10, show_default=True, help="Seconds for a test.")
 @click.option("--container", metavar="IMAGE", help="Confine the code in this Docker or Podman image.")
 @click.option("--unconfined", is_flag=True, help="Accept the risk of running the code with no sandbox.")
 def grade(
@@ -52,9 +47,7 @@ def grade(
     TASKS is in the form of HumanEval, MultiPL-E or LeetcodeHardGym. SOLUTIONS has rows of `id` and
     `solution`, or of `task_id` and `completion`. Both may be JSON Lines, JSON or CSV, gzipped or not.
     """
-    from reflexion_graph.bench.grading.coding import ID_FIELDS, coding_tasks
-    from reflexion_graph.bench.grading.solutions import grade_all, solutions_for, summary
-    from reflexion_graph.runtime.rows.reader import read_rows
+    from reflexion_graph.bench.grading import grade_all, read_solutions, read_tasks, summary
     from reflexion_graph.tools.sandbox import Sandbox
 
     if container and unconfined:
@@ -62,27 +55,20 @@ def grade(
     sandbox = Sandbox(
         confinement="container" if container else "unconfined" if unconfined else "auto", image=container
     )
-    tasks = coding_tasks(read_rows(tasks_file, ID_FIELDS))
-    if not tasks:
-        raise CouldNotRun(f"{tasks_file} holds no tasks.")
-    solutions = solutions_for(tasks, read_rows(solutions_file, ID_FIELDS))
-    samples = Counter(solution.task.id for solution in solutions)
-    if not samples:
-        raise CouldNotRun(f"{solutions_file} holds no solutions.")
-    sparsest, fewest = samples.most_common()[-1]
+    tasks = read_tasks(tasks_file)
+    solutions = read_solutions(solutions_file, tasks)
+    sparsest, fewest = Counter(task.id for task, _ in solutions).most_common()[-1]
     if ks and max(ks) > fewest:
-        raise CouldNotRun(
-            f"pass@{max(ks)} needs that many solutions a task, but {printable(sparsest)} has {fewest}."
-        )
+        raise ValueError(f"pass@{max(ks)} needs that many solutions a task, but {sparsest} has {fewest}.")
 
     total = len(solutions)
     with progress_bar() as show:
         results = grade_all(
             solutions,
-            workers=workers,
-            timeout=timeout,
-            sandbox=sandbox,
-            on_graded=lambda done: show(f"Graded {done:,} of {total:,}", done, total),
+            sandbox,
+            workers,
+            timeout,
+            lambda done: show(f"Graded {done:,} of {total:,}", done, total),
         )
     report = summary(solutions, results, ks)
     report["notes"] = list(_notes(report, len(tasks)))

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reflexion_graph import Attempt
-from reflexion_graph.bench.tasks.families.questions import HotPotMatch
+from reflexion_graph.bench.tasks.questions import HotPotMatch
 from reflexion_graph.evaluators import ExactMatch
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from reflexion_graph.bench.report.summary import StrategyReport
+from reflexion_graph.bench.report.summary import Point, StrategyReport
 from reflexion_graph.bench.strategies import STRATEGIES
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 48, 505, 12, 280
@@ -27,36 +27,30 @@ class Axis:
 
 
 @dataclass(frozen=True)
-class Line:
-    strategy: StrategyReport
-    positions: Sequence[float]
-    """Along the x axis, one for each of the strategy's `by_trial`."""
-
-
-@dataclass(frozen=True)
 class Chart:
+    title: str
     x_label: str
     x: Axis
     y: Axis
-    lines: Sequence[Line]
+    lines: dict[str, list[tuple[float, Point]]]
+    """Each strategy's points, with their places along the x axis."""
 
 
 def success_by_trial(strategies: Sequence[StrategyReport]) -> Chart:
-    trials = max(len(each.by_trial) for each in strategies)
-    # Side by side, since the strategies start from one shared point.
-    shifts = [(place - (len(strategies) - 1) / 2) * 0.05 for place in range(len(strategies))]
-    lines = [
-        Line(each, [point.trials + shift for point in each.by_trial])
-        for each, shift in zip(strategies, shifts, strict=True)
-    ]
-    ticks = [tick for tick in _ticks(1, trials) if 1 <= tick <= trials]
-    return Chart("Trials allowed", Axis(0.6, trials + 0.4, ticks, _LEFT, _RIGHT), _y_axis(strategies), lines)
+    lines = {}
+    for place, each in enumerate(strategies):
+        shift = (place - (len(strategies) - 1) / 2) * 0.05  # Side by side, since all start from one point.
+        lines[each.name] = [(point.trials + shift, point) for point in each.by_trial]
+    trials = max(map(len, lines.values()))
+    x = Axis(0.6, trials + 0.4, [tick for tick in _ticks(1, trials) if 1 <= tick <= trials], _LEFT, _RIGHT)
+    return Chart("Success by trial", "Trials allowed", x, _y_axis(strategies), lines)
 
 
 def success_by_tokens(strategies: Sequence[StrategyReport]) -> Chart:
-    lines = [Line(each, [point.tokens_per_task for point in each.by_trial]) for each in strategies]
-    ticks = _ticks(0, max(1, *(max(line.positions) for line in lines)))
-    return Chart("Tokens per task", Axis(0, ticks[-1], ticks, _LEFT, _RIGHT), _y_axis(strategies), lines)
+    lines = {each.name: [(point.tokens_per_task, point) for point in each.by_trial] for each in strategies}
+    ticks = _ticks(0, max(1, *(tokens for line in lines.values() for tokens, _ in line)))
+    x = Axis(0, ticks[-1], ticks, _LEFT, _RIGHT)
+    return Chart("Success against tokens", "Tokens per task", x, _y_axis(strategies), lines)
 
 
 def _y_axis(strategies: Sequence[StrategyReport]) -> Axis:

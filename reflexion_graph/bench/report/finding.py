@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Literal
 
-from reflexion_graph.bench.folder.records import RunRecord
 from reflexion_graph.bench.report.statistics import Difference, paired_difference
+from reflexion_graph.bench.schema import RunLog
 from reflexion_graph.core.text import counted
 
 Conclusion = Literal["better", "worse", "same", "too_few_tasks", "errors"]
@@ -14,11 +14,18 @@ Conclusion = Literal["better", "worse", "same", "too_few_tasks", "errors"]
 SAME_WITHIN = 0.05
 """Two strategies are called the same only if the whole interval lies within this."""
 SAME_COST_WITHIN = 1.05
+_CLAIMS = {
+    "better": "{side} did better than {baseline}, with {ours} of {total} tasks solved against {theirs}",
+    "worse": "{side} did worse than {baseline}, with {ours} of {total} tasks solved against {theirs}",
+    "same": "{side} did about as well as {baseline}, with {ours} of {total} tasks solved against {theirs}",
+    "too_few_tasks": "Too few tasks to tell: {side} solved {ours} of {total} and {baseline} {theirs}",
+    "errors": "Too many errors to tell: {side} solved {ours} of {total} and {baseline} {theirs}",
+}
 
 
 class Finding(Difference):
     conclusion: Conclusion
-    token_ratio: float | None
+    token_ratio: float | None = None
     sentence: str
 
 
@@ -27,7 +34,7 @@ class StrategyRuns:
     """One strategy's runs, in the same order of tasks as the other side's."""
 
     label: str
-    runs: Sequence[RunRecord]
+    runs: Sequence[RunLog]
     max_trials: int
     training_tokens: int = 0
 
@@ -40,31 +47,24 @@ class StrategyRuns:
 
 
 def finding(side: StrategyRuns, baseline: StrategyRuns) -> Finding:
-    difference, conclusion = _weigh(side, baseline)
-    ratio = side.tokens() / baseline.tokens() if side.tokens() and baseline.tokens() else None
-    sentence = _claim(side, baseline, difference, conclusion) + _cost(ratio, side.training_tokens)
-    if conclusion == "better" and ratio is not None and ratio > SAME_COST_WITHIN:
-        sentence += _at_equal_cost(side, baseline)
-    return Finding(**dict(difference), conclusion=conclusion, token_ratio=ratio, sentence=sentence + ".")
+    found = _weigh(side, baseline)
+    if side.tokens() and baseline.tokens():
+        ratio = found.token_ratio = side.tokens() / baseline.tokens()
+        found.sentence += _cost(ratio, side.training_tokens)
+        if found.conclusion == "better" and ratio > SAME_COST_WITHIN:
+            found.sentence += _at_equal_cost(side, baseline)
+    found.sentence += "."
+    return found
 
 
 def first_attempts(side: StrategyRuns, label: str, baseline: StrategyRuns, baseline_label: str) -> Finding:
     """First attempts differ only in the rules that were shown."""
     side = replace(side, label=f"a first attempt {label}", max_trials=1)
-    baseline = replace(baseline, label=f"one {baseline_label}", max_trials=1)
-    difference, conclusion = _weigh(side, baseline)
+    found = _weigh(side, replace(baseline, label=f"one {baseline_label}", max_trials=1))
     pairs = zip(side.runs, baseline.runs, strict=True)
     reached = sum(bool(set(ours.recalled) - set(theirs.recalled)) for ours, theirs in pairs)
-    sentence = f"{_claim(side, baseline, difference, conclusion)}; a rule reached {reached} of them."
-    return Finding(**dict(difference), conclusion=conclusion, token_ratio=None, sentence=sentence)
-
-
-def in_points(difference: Difference) -> str:
-    estimate, low, high = map(points, (difference.difference, difference.low, difference.high))
-    # Otherwise "too few tasks to tell" would seem to contradict its own interval.
-    is_at_odds = not difference.is_clear and not difference.low <= 0 <= difference.high
-    doubt = f", but p = {difference.p_value:.2f} by an exact test" if is_at_odds else ""
-    return f"{estimate} points, 95% interval {low} to {high}{doubt}"
+    found.sentence += f"; a rule reached {reached} of them."
+    return found
 
 
 def points(share: float) -> str:
@@ -73,7 +73,15 @@ def points(share: float) -> str:
     return f"{value:+.{1 if abs(value) < 1 else 0}f}" if value else "0"
 
 
-def _weigh(side: StrategyRuns, baseline: StrategyRuns) -> tuple[Difference, Conclusion]:
+def _in_points(difference: Difference) -> str:
+    estimate, low, high = map(points, (difference.difference, difference.low, difference.high))
+    # Otherwise "too few tasks to tell" would seem to contradict its own interval.
+    is_at_odds = not difference.is_clear and not difference.low <= 0 <= difference.high
+    doubt = f", but p = {difference.p_value:.2f} by an exact test" if is_at_odds else ""
+    return f"({estimate} points, 95% interval {low} to {high}{doubt})"
+
+
+def _weigh(side: StrategyRuns, baseline: StrategyRuns) -> Finding:
     """A conclusion stands only if the tasks on which neither side met an error support it too."""
     ours, theirs = side.solved(), baseline.solved()
     difference = paired_difference(ours, theirs)
@@ -82,8 +90,12 @@ def _weigh(side: StrategyRuns, baseline: StrategyRuns) -> tuple[Difference, Conc
     without_errors = _conclusion(paired_difference(compress(ours, is_clean), compress(theirs, is_clean)))
     mostly_errors = conclusion == "too_few_tasks" and sum(is_clean) < len(ours) / 2
     if mostly_errors or conclusion not in ("too_few_tasks", without_errors):
-        return difference, "errors"
-    return difference, conclusion
+        conclusion = "errors"
+    claim = _CLAIMS[conclusion].format(
+        side=side.label, baseline=baseline.label, ours=sum(ours), theirs=sum(theirs), total=len(ours)
+    )
+    sentence = f"{claim[0].upper()}{claim[1:]} {_in_points(difference)}"
+    return Finding(**dict(difference), conclusion=conclusion, sentence=sentence)
 
 
 def _conclusion(difference: Difference) -> Conclusion:
@@ -92,25 +104,7 @@ def _conclusion(difference: Difference) -> Conclusion:
     return "same" if max(-difference.low, difference.high) <= SAME_WITHIN else "too_few_tasks"
 
 
-def _claim(side: StrategyRuns, baseline: StrategyRuns, difference: Difference, conclusion: Conclusion) -> str:
-    ours, theirs, total = sum(side.solved()), sum(baseline.solved()), len(side.runs)
-    counts = f"solved {ours} of {total} and {baseline.label} {theirs} ({in_points(difference)})"
-    against = (
-        f"{baseline.label}, with {ours} of {total} tasks solved against {theirs} ({in_points(difference)})"
-    )
-    subject = side.label[0].upper() + side.label[1:]
-    return {
-        "better": f"{subject} did better than {against}",
-        "worse": f"{subject} did worse than {against}",
-        "same": f"{subject} did about as well as {against}",
-        "too_few_tasks": f"Too few tasks to tell: {side.label} {counts}",
-        "errors": f"Too many errors to tell: {side.label} {counts}",
-    }[conclusion]
-
-
-def _cost(ratio: float | None, training_tokens: int) -> str:
-    if ratio is None:
-        return ""
+def _cost(ratio: float, training_tokens: int) -> str:
     training = f", plus {training_tokens:,} in training" if training_tokens else ""
     if 1 / SAME_COST_WITHIN <= ratio <= SAME_COST_WITHIN:
         return f"; it used about as many tokens{training}"
@@ -123,7 +117,9 @@ def _at_equal_cost(side: StrategyRuns, baseline: StrategyRuns) -> str:
     affordable = [trials for trials in range(1, side.max_trials) if side.tokens(trials) <= budget]
     if not affordable:
         return ", so this does not show a gain at equal cost"
-    difference, conclusion = _weigh(replace(side, max_trials=affordable[-1]), baseline)
-    outcome = {"better": "it is still ahead", "worse": "it falls behind"}.get(conclusion, "no gain is shown")
+    cut = _weigh(replace(side, max_trials=affordable[-1]), baseline)
+    outcome = {"better": "it is still ahead", "worse": "it falls behind"}.get(
+        cut.conclusion, "no gain is shown"
+    )
     trials = counted(affordable[-1], "trial")
-    return f", and when cut to {trials} to cost no more, {outcome} ({in_points(difference)})"
+    return f", and when cut to {trials} to cost no more, {outcome} {_in_points(cut)}"

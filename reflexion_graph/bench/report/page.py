@@ -3,12 +3,11 @@
 import difflib
 import html
 import re
-from functools import cache, partial
+from functools import partial
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from reflexion_graph.bench.report import charts
-from reflexion_graph.bench.report.finding import points
+from reflexion_graph.bench.report import charts, table
 from reflexion_graph.bench.report.summary import Report
 from reflexion_graph.core.text import shorten
 from reflexion_graph.core.usage import format_dollars
@@ -18,11 +17,6 @@ MAX_TEXT = 8_000
 
 
 def page(report: Report) -> str:
-    return _template().render(report=report, charts=charts, markers=charts.MARKERS, changes=changes)
-
-
-@cache
-def _template() -> Template:
     templates = Environment(
         loader=PackageLoader("reflexion_graph.bench.report"),
         autoescape=True,
@@ -32,13 +26,13 @@ def _template() -> Template:
     )
     templates.filters.update(
         cut=partial(shorten, limit=MAX_TEXT),
-        points=points,
         dollars=format_dollars,
         as_html=_as_html,
         percent="{:.0%}".format,
         count="{:,.0f}".format,
     )
-    return templates.get_template("report.html")
+    templates.globals.update(charts=charts, table=table, changes=changes)
+    return templates.get_template("report.html").render(report=report)
 
 
 def _as_html(note: str) -> str:

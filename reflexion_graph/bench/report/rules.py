@@ -1,52 +1,44 @@
 """How each rule of the user's memory did, on the tasks where it was shown."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from reflexion_graph.bench.folder.records import RuleRecord, RunRecord
+from pydantic import Field
+
+from reflexion_graph.bench.schema import RuleEntry, RunLog
+from reflexion_graph.bench.strategies import NO_PENDING
 
 
-class RuleReport(RuleRecord):
+class RuleReport(RuleEntry):
     """Lists of task ids. Rules that were shown together share each win and loss."""
 
-    shown: list[str]
-    won: list[str]
+    shown: list[str] = Field(default_factory=list)
+    won: list[str] = Field(default_factory=list)
     """The first attempt was right with this rule, and wrong without it."""
-    lost: list[str]
+    lost: list[str] = Field(default_factory=list)
     """The first attempt was wrong with this rule, and right without it."""
+
+    def count(self, task_id: str, run: RunLog, baseline: RunLog) -> None:
+        self.shown.append(task_id)
+        # An error says nothing about a rule.
+        if run.is_solved(1) != baseline.is_solved(1) and not (run.error or baseline.error):
+            (self.won if run.is_solved(1) else self.lost).append(task_id)
 
 
 def rule_reports(
-    rules: Sequence[RuleRecord],
-    task_ids: Sequence[str],
-    *,
-    with_all: Sequence[RunRecord],
-    in_use_only: Sequence[RunRecord] | None,
-    no_memory: Sequence[RunRecord],
+    rules: Sequence[RuleEntry], runs_by_task: Mapping[str, Mapping[str, RunLog]], untaught: str
 ) -> list[RuleReport]:
     """One for each rule. Those that lost the most come first, and those never shown come last.
 
-    Given `in_use_only`, pending rules are measured by what they add to it, and the others without them.
+    If `no-pending` ran, pending rules are measured by what they add to it, and the others without them.
     """
-    of_pending = _gains(task_ids, with_all, in_use_only or no_memory)
-    of_in_use = _gains(task_ids, in_use_only or with_all, no_memory)
-    reports = []
-    for rule in rules:
-        gains = (of_pending if rule.pending else of_in_use)[rule.id]
-        won = [task_id for task_id, gain in gains.items() if gain > 0]
-        lost = [task_id for task_id, gain in gains.items() if gain < 0]
-        reports.append(RuleReport(**dict(rule), shown=list(gains), won=won, lost=lost))
+    pending = {rule.id: RuleReport(**dict(rule)) for rule in rules if rule.pending}
+    in_use = {rule.id: RuleReport(**dict(rule)) for rule in rules if not rule.pending}
+    for task_id, runs in runs_by_task.items():
+        with_all = runs["reflexion"]
+        for rule_id in pending.keys() & with_all.recalled_ids:
+            pending[rule_id].count(task_id, with_all, runs.get(NO_PENDING, runs[untaught]))
+        in_use_only = runs.get(NO_PENDING, with_all)
+        for rule_id in in_use.keys() & in_use_only.recalled_ids:
+            in_use[rule_id].count(task_id, in_use_only, runs[untaught])
+    reports = [*in_use.values(), *pending.values()]
     return sorted(reports, key=lambda each: (-len(each.lost), -len(each.won), -len(each.shown)))
-
-
-def _gains(
-    task_ids: Sequence[str], runs: Sequence[RunRecord], baselines: Sequence[RunRecord]
-) -> dict[str, dict[str, int]]:
-    """By rule, and by each task on which it was shown: 1 for a win, -1 for a loss, else 0."""
-    gains: dict[str, dict[str, int]] = defaultdict(dict)
-    for task_id, run, baseline in zip(task_ids, runs, baselines, strict=True):
-        # An error says nothing about a rule.
-        gain = 0 if run.error or baseline.error else run.is_solved(1) - baseline.is_solved(1)
-        for rule_id in run.recalled_ids:
-            gains[rule_id][task_id] = gain
-    return gains

@@ -7,11 +7,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from reflexion_graph.bench.folder.records import FORMAT, Cost, Manifest, RunRecord, TaskRecord
-from reflexion_graph.bench.folder.run_folder import RunFolder
 from reflexion_graph.bench.report.finding import Finding, StrategyRuns, finding, first_attempts
 from reflexion_graph.bench.report.rules import RuleReport, rule_reports
 from reflexion_graph.bench.report.statistics import Rate, rate
+from reflexion_graph.bench.run_folder import RunFolder
+from reflexion_graph.bench.schema import FORMAT, Cost, Manifest, RunLog, TaskEntry
 from reflexion_graph.bench.strategies import BASELINE, NO_PENDING, STRATEGIES
 
 # The headline is about the first of these that ran, whatever the results: picking the winner afterwards
@@ -47,15 +47,15 @@ class StrategyReport(Rate):
     against_retry: Finding | None
 
 
-class TaskReport(TaskRecord):
-    runs: dict[str, RunRecord]
+class TaskReport(TaskEntry):
+    runs: dict[str, RunLog]
 
 
 class Report(BaseModel):
     format: int = FORMAT
     title: str
     finding: str
-    transfer: Finding | None
+    transfer: Finding | None = None
     """With training tasks: first attempts with the learned rules, against first attempts without."""
     memory: Finding | None = None
     """With the user's own memory: first attempts with its rules, against first attempts with no memory."""
@@ -89,7 +89,7 @@ def report_of(folder: RunFolder) -> Report:
         TaskReport(**dict(task), runs={name: folder.run(task.id, name) for name in names})
         for task in manifest.tasks
     ]
-    tasks = [task for task in every_task if all(run.is_settled for run in task.runs.values())]
+    tasks = [task for task in every_task if all(run.outcome != "unfinished" for run in task.runs.values())]
     sides = {
         name: StrategyRuns(
             label=STRATEGIES[name].label,
@@ -100,33 +100,10 @@ def report_of(folder: RunFolder) -> Report:
         for name in names
     }
     strategies = [_summarise(name, sides, manifest) for name in names]
-    untaught = next((sides[name] for name in names if not STRATEGIES[name].learns), None)
-    taught = next((sides[name] for name in names if STRATEGIES[name].learns), None)
-    transfer = memory = pending = None
-    in_use = sides.get(NO_PENDING)
-    rules = []
-    if tasks and taught and untaught:
-        if manifest.train:
-            transfer = first_attempts(taught, "after training", untaught, "without training")
-        if manifest.rules:
-            memory = first_attempts(taught, "with your rules", untaught, "with no memory")
-        if in_use:
-            pending = first_attempts(taught, "with the pending rules", in_use, "with only the rules in use")
-        rules = rule_reports(
-            manifest.rules,
-            [task.id for task in tasks],
-            with_all=taught.runs,
-            in_use_only=in_use.runs if in_use else None,
-            no_memory=untaught.runs,
-        )
     unfinished = len(every_task) - len(tasks)
-    return Report(
+    report = Report(
         title=manifest.title,
-        finding=memory.sentence if memory else _headline(strategies, len(tasks)),
-        transfer=transfer,
-        memory=memory,
-        pending=pending,
-        rules=rules,
+        finding=_headline(strategies, len(tasks)),
         notes=[*_cautions(folder, tasks, unfinished), *manifest.notes],
         settings=manifest.settings,
         total=len(tasks),
@@ -136,6 +113,21 @@ def report_of(folder: RunFolder) -> Report:
         strategies=strategies,
         tasks=every_task,
     )
+    untaught = next((name for name in names if not STRATEGIES[name].learns), None)
+    if tasks and untaught and manifest.train:
+        report.transfer = first_attempts(
+            sides["reflexion"], "after training", sides[untaught], "without training"
+        )
+    if tasks and untaught and manifest.rules:
+        taught = sides["reflexion"]
+        report.memory = first_attempts(taught, "with your rules", sides[untaught], "with no memory")
+        report.finding = report.memory.sentence
+        report.rules = rule_reports(manifest.rules, {task.id: task.runs for task in tasks}, untaught)
+        if in_use := sides.get(NO_PENDING):
+            report.pending = first_attempts(
+                taught, "with the pending rules", in_use, "with only the rules in use"
+            )
+    return report
 
 
 def _summarise(name: str, sides: dict[str, StrategyRuns], manifest: Manifest) -> StrategyReport:
@@ -143,7 +135,7 @@ def _summarise(name: str, sides: dict[str, StrategyRuns], manifest: Manifest) ->
     strategy = STRATEGIES[name]
     retried = sum(len(run.trials) > 1 for run in side.runs)
     cost = sum((run.cost() for run in side.runs), Cost())
-    answers = [run.answer(side.max_trials) for run in side.runs]
+    answers = [run.answer() for run in side.runs]
     rulings = [(answer.passed, answer.right) for answer in answers if answer and answer.passed is not None]
     checked = manifest.hidden_grading and bool(rulings)
     count = max(len(side.runs), 1)

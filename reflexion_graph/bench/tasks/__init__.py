@@ -1,1 +1,1 @@
-"""Turning rows into tasks that are ready to run."""
+"""Turning rows into tasks that are ready to run. Each family of tasks has a file."""

@@ -1,18 +1,18 @@
 import pytest
 
-from reflexion_graph.bench.folder.records import Cost, RunRecord, TrialRecord
 from reflexion_graph.bench.report.finding import StrategyRuns, finding, points
+from reflexion_graph.bench.schema import Cost, RunLog, TrialLog
 
 
 def run(solved_at, tokens):
     """A run of at most three trials. `solved_at` is a trial, `None` or "error"."""
     if solved_at == "error":
-        return RunRecord(error="The server failed.")
+        return RunLog(error="The server failed.")
     trials = [
-        TrialRecord(number=n, right=n == solved_at, costs={"attempt": Cost(output_tokens=tokens)})
+        TrialLog(number=n, right=n == solved_at, costs={"attempt": Cost(output_tokens=tokens)})
         for n in range(1, (solved_at or 3) + 1)
     ]
-    return RunRecord(trials=trials, returned=[trial.number for trial in trials], stop_reason="solved")
+    return RunLog(trials=trials, returned=[trial.number for trial in trials], stop_reason="solved")
 
 
 def compared(ours, theirs, tokens=100, **settings):

@@ -1,11 +1,13 @@
+import json
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reflexion_graph.bench.grading.coding import coding_tasks, grade
-from reflexion_graph.runtime.rows.reader import read_rows
-from reflexion_graph.runtime.rows.row import Row
+from reflexion_graph.bench.grading import read_tasks
 from reflexion_graph.tools.sandbox import Sandbox
+from reflexion_graph.tools.sandbox.session import Session
 
 CHECK = "def check(candidate):\n    assert candidate([1, 2]) == one() + 2\n"
 SIGNATURE = 'def total(numbers: List[int]) -> int:\n    """Add them."""\n'
@@ -32,8 +34,13 @@ RUST = {"name": "a", "prompt": "/// Add one.\nfn next(n: i32) -> i32 {\n"}
 MAIN = "fn main() {\n    assert_eq!(next(1), 2);\n}"
 
 
-def task(fields):
-    return coding_tasks([Row("tasks.jsonl, line 7", 1, fields)])[0]
+def task(*rows):
+    Path("tasks.jsonl").write_text("\n" * 6 + "\n".join(map(json.dumps, rows)))
+    return next(iter(read_tasks("tasks.jsonl").values()))
+
+
+def grade(task, solution):
+    return task.grade(solution, Session(Sandbox()))
 
 
 @pytest.mark.parametrize(
@@ -51,12 +58,12 @@ def task(fields):
     ],
 )
 def test_a_solution_is_a_body_or_a_whole_function(form, solution, passes):
-    assert grade(task(form), solution, Sandbox()).passed == passes
+    assert grade(task(form), solution).passed == passes
 
 
 def test_a_prompt_in_prose_takes_a_whole_function():
     prose = task({"id": 1, "prompt": "Write f.", "entry_point": "f", "test": "assert f() == 1"})
-    assert grade(prose, "def f():\n    return 1", Sandbox()).passed
+    assert grade(prose, "def f():\n    return 1").passed
 
 
 def test_hidden_tests_are_in_no_other_field():
@@ -81,7 +88,7 @@ def test_a_table_holds_visible_tests_as_json():
 @pytest.mark.parametrize("test", [MAIN, "}\n\n" + MAIN])
 @pytest.mark.parametrize("solution", ["n + 1 // }", "n + 1\n}", "pub fn next(n: i32) -> i32 { n + 1 }"])
 def test_rusts_closing_brace_may_be_on_either_side(test, solution):
-    assert grade(task({**RUST, "test": test}), solution, Sandbox()).passed
+    assert grade(task({**RUST, "test": test}), solution).passed
 
 
 @pytest.mark.parametrize(
@@ -100,8 +107,8 @@ def test_a_bad_task_is_refused_with_its_line(change, said):
 
 
 def test_two_tasks_cannot_share_an_id():
-    with pytest.raises(ValueError, match="line 2: another task"):
-        coding_tasks([Row("line 1", 1, HUMAN_EVAL), Row("line 2", 2, LEETCODE)])
+    with pytest.raises(ValueError, match="line 8: another task"):
+        task(HUMAN_EVAL, LEETCODE)
 
 
 @given(st.sampled_from([HUMAN_EVAL, {**RUST, "test": MAIN}]), st.text("{}\"'/\\\n a"))
@@ -118,9 +125,9 @@ def test_a_program_keeps_its_solution_as_it_stands(form, solution):
     ],
 )
 def test_every_public_task_file_is_read(benchmark_data, name, count):
-    tasks = coding_tasks(read_rows(benchmark_data / f"coding/{name}.jsonl"))
+    tasks = list(read_tasks(benchmark_data / f"coding/{name}.jsonl").values())
     assert len(tasks) == count
     assert {each.language for each in tasks} == {"rust" if "-rs" in name else "python"}
     assert all(each.entry_point in (each.hidden_tests or each.visible_tests)[0] for each in tasks)
     stub = "    todo!()" if "-rs" in name else "    raise NotImplementedError('not yet implemented')"
-    assert "not yet implemented" in grade(tasks[0], stub, Sandbox()).output
+    assert "not yet implemented" in grade(tasks[0], stub).output

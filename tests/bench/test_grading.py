@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reflexion_graph.bench.grading.coding import CodingTask, coding_tasks
-from reflexion_graph.bench.grading.solutions import Solution, grade_all, pass_at_k, solutions_for
+from reflexion_graph.bench.coding import CodingTask
+from reflexion_graph.bench.grading import grade_all, pass_at_k, read_solutions, read_tasks
 from reflexion_graph.runtime.rows.reader import read_rows
 from reflexion_graph.tools.sandbox import Sandbox
 
@@ -28,7 +28,7 @@ def test_pass_at_k_is_the_share_of_draws_with_a_right_sample(samples, data):
 
 def test_an_interruption_stops_the_runs_that_are_left():
     task = CodingTask(id="a", language="python", prompt="def f():\n", entry_point="f", hidden_tests=("f()",))
-    solutions = [Solution(task, "    pass"), *[Solution(task, "    import time; time.sleep(1e6)")] * 5]
+    solutions = [(task, "    pass"), *[(task, "    import time; time.sleep(1e6)")] * 5]
 
     def interrupt(_):
         raise KeyboardInterrupt
@@ -37,21 +37,21 @@ def test_an_interruption_stops_the_runs_that_are_left():
         grade_all(solutions, workers=2, timeout=1e6, sandbox=Sandbox(), on_graded=interrupt)
 
 
-def verdicts(tasks_file, rows):
-    solutions = solutions_for(coding_tasks(read_rows(tasks_file)), rows)
-    results = grade_all(solutions, workers=os.cpu_count(), timeout=10, sandbox=Sandbox())
-    return {solution.task.id: result.passed for solution, result in zip(solutions, results, strict=True)}
+def verdicts(tasks_file, solutions_file):
+    solutions = read_solutions(solutions_file, read_tasks(tasks_file))
+    results = grade_all(solutions, Sandbox(), os.cpu_count(), timeout=10, on_graded=lambda done: None)
+    return {task.id: result.passed for (task, _), result in zip(solutions, results, strict=True)}
 
 
 @pytest.mark.integration
 def test_every_canonical_solution_passes(benchmark_data):
     tasks = benchmark_data / "coding/humaneval-py.jsonl"
-    assert list(verdicts(tasks, read_rows(tasks)).values()) == [True] * 164
+    assert list(verdicts(tasks, tasks).values()) == [True] * 164
 
 
 @pytest.mark.integration
 @pytest.mark.parametrize("run", RUNS)
 def test_it_agrees_with_every_recorded_verdict(benchmark_data, run):
-    rows = read_rows(benchmark_data / f"coding/runs/{run}.jsonl")
-    recorded = {row.fields["id"]: row.fields["passes"] for row in rows}
-    assert verdicts(benchmark_data / f"coding/{run.partition('.')[0]}.jsonl", rows) == recorded
+    solutions = benchmark_data / f"coding/runs/{run}.jsonl"
+    recorded = {row.fields["id"]: row.fields["passes"] for row in read_rows(solutions)}
+    assert verdicts(benchmark_data / f"coding/{run.partition('.')[0]}.jsonl", solutions) == recorded

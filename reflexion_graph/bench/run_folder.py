@@ -3,14 +3,16 @@
 import json
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from reflexion_graph.bench.folder.records import FORMAT, Manifest, RunRecord, add_dollars
+from reflexion_graph.bench.checkpoints import Checkpoints, map_texts
+from reflexion_graph.bench.schema import FORMAT, Manifest, RunLog, add_dollars
 from reflexion_graph.core.text import encodable
 from reflexion_graph.core.usage import Usage, tokens_of
 from reflexion_graph.memory import ChromaMemory
@@ -24,18 +26,23 @@ REPORT_JSON, REPORT_PAGE = "report.json", "report.html"
 class RunFolder:
     """A manifest and an append-only log, with the runs that the log adds up to. Threads may share it."""
 
+    checkpoints: Checkpoints
+    """Open while the folder is claimed."""
+
     def __init__(self, path: Path, keys: Sequence[str] = ()) -> None:
         self.path = path
-        self._keys = keys
         self.manifest = _read_manifest(path)
         self.spent = 0
         """The tokens really paid for, in which a shared attempt counts once."""
         self.dollars_spent: float | None = 0
         """`None` if a price is unknown."""
-        self._runs: dict[tuple[str, str], RunRecord] = {}
+        self._keys = keys
+        self._runs = defaultdict[tuple[str, str], RunLog](RunLog)
         self._appending = threading.Lock()
+        self._is_closed = False
         self._length = 0
-        self._read_events()
+        if (path / EVENTS).exists():
+            self._read_events(path / EVENTS)
 
     @property
     def is_blank(self) -> bool:
@@ -51,68 +58,67 @@ class RunFolder:
         by_model = {f"a call that is logged in {self.path}": tokens} if self.spent else {}
         return {**tokens, "by_model": by_model, "by_role": {}}
 
-    def run(self, task_id: str, strategy: str) -> RunRecord:
-        return self._runs.get((redacted(task_id, self._keys), strategy)) or RunRecord()
+    def run(self, task_id: str, strategy: str) -> RunLog:
+        return self._runs.get((_redacted(task_id, self._keys), strategy)) or RunLog()
 
-    def append(self, event: Mapping[str, Any]) -> None:
-        line = json.dumps(redacted(event, self._keys)).encode() + b"\n"
+    def append(self, event: dict[str, Any]) -> None:
+        line = json.dumps(_redacted(event, self._keys)).encode() + b"\n"
         with self._appending, (self.path / EVENTS).open("ab") as log:
+            if self._is_closed:  # A step can outlive Ctrl-C, and must not cut what a later call has logged.
+                raise RuntimeError(f"The comparison in {self.path} was stopped.")
             log.truncate(self._length)  # Drops half a line, left by a crash or a full disk.
             log.write(line)
             log.flush()
             os.fsync(log.fileno())
-            self._length += len(line)
-            self._apply(json.loads(line))
+            self._apply(line)
 
-    def _read_events(self) -> None:
-        path = self.path / EVENTS
-        if not path.exists():
-            return
+    def close(self) -> None:
+        with self._appending, self.checkpoints.lock:
+            self._is_closed = True
+            self.checkpoints.conn.close()
+        names = self.manifest.settings["strategies"]
+        if all(self.run(task.id, name).stop_reason for task in self.manifest.tasks for name in names):
+            (self.path / CHECKPOINTS).unlink(missing_ok=True)
+
+    def _read_events(self, path: Path) -> None:
         with path.open("rb") as log:
             for number, line in enumerate(log, 1):
-                if not line.endswith(b"\n"):
-                    break
                 try:
-                    self._apply(json.loads(line))
+                    if line.endswith(b"\n"):
+                        self._apply(line)
                 except (ValueError, LookupError, TypeError, AttributeError) as error:
                     raise ValueError(
                         f"{path}, line {number}, is damaged. Delete that line, and the rest can be used."
                     ) from error
-                self._length += len(line)
 
-    def _apply(self, event: Mapping[str, Any]) -> None:
+    def _apply(self, line: bytes) -> None:
+        self._length += len(line)
+        event = json.loads(line)
         paid = event.get("paid", 0)
         self.spent += paid
         self.dollars_spent = add_dollars(self.dollars_spent, event.get("paid_dollars", None if paid else 0))
-        self._runs.setdefault((event["task"], event["strategy"]), RunRecord()).apply(event)
+        self._runs[event["task"], event["strategy"]].apply(event)
 
 
 @contextmanager
 def claim(path: Path, manifest: Manifest, keys: Sequence[str]) -> Iterator[RunFolder]:
     """Start a run folder or resume it, and keep other processes out meanwhile."""
     path.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path / ".lock", timeout=0)
+    manifest = Manifest.model_validate(_redacted(manifest.model_dump(), keys))
     try:
-        lock.acquire()
+        lock = FileLock(path / ".lock").acquire(timeout=0)
     except Timeout:
         raise RuntimeError(f"Another comparison is running in {path}. Wait, or use another folder.") from None
-    try:
-        manifest = Manifest.model_validate(redacted(manifest.model_dump(), keys))
-        yield _resumed(path, manifest, keys) or _started(path, manifest, keys)
-    finally:
-        lock.release()
+    with lock:
+        folder = _resumed(path, manifest, keys) or _started(path, manifest, keys)
+        folder.checkpoints = Checkpoints(path / CHECKPOINTS, keys)
+        with closing(folder):
+            yield folder
 
 
-def redacted(value: Any, keys: Sequence[str] = ()) -> Any:
+def _redacted(value: Any, keys: Sequence[str]) -> Any:
     """JSON with no API key in its text, and no lone surrogate, which no UTF-8 file can hold."""
-    match value:
-        case str():
-            return encodable(redact(value, *keys))
-        case Mapping():
-            return {name: redacted(each, keys) for name, each in value.items()}
-        case list():
-            return [redacted(each, keys) for each in value]
-    return value
+    return map_texts(lambda text: encodable(redact(text, *keys)), value)
 
 
 def _read_manifest(path: Path) -> Manifest:

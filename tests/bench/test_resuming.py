@@ -1,4 +1,6 @@
 import json
+import signal
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,8 +15,8 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 
-from reflexion_graph.bench import compare, read_report
-from reflexion_graph.bench.folder.run_folder import RunFolder
+from reflexion_graph.bench import compare, read_report, runner
+from reflexion_graph.bench.run_folder import RunFolder
 from reflexion_graph.evaluators import Judge
 from tests.bench.pupil import TASKS, pupil, reply
 from tests.fakes import ScriptedModel, scripted
@@ -98,6 +100,37 @@ def test_a_server_that_is_down_when_it_resumes_is_no_error_of_a_task(unbroken):
         run(scripted(UnreachableError("No route.")))
     assert read_report("run").unfinished == 3
     assert figures(run(pupil())) == figures(unbroken[0])
+
+
+def test_the_calls_of_a_step_that_stops_the_comparison_count_as_paid():
+    model = scripted("A plan.", ModelNotFoundError("No such model."))
+    actor = RunnableLambda(lambda state: {"messages": [model.invoke("Plan."), model.invoke("Act.")]})
+    with pytest.raises(ModelNotFoundError):
+        run(pupil(), actor=actor)
+    assert (read_report("run").tokens_spent, read_report("run").unfinished) == (15, 3)
+
+
+def test_a_step_that_outlives_ctrl_c_does_not_cut_the_log_of_the_next_call(monkeypatch):
+    resumed, stragglers = threading.Event(), []
+
+    def interrupt_and_hang(attempt):
+        if not stragglers:
+            stragglers.append(threading.current_thread())
+            signal.raise_signal(signal.SIGINT)
+            resumed.wait(120)
+        return True
+
+    monkeypatch.setattr(runner, "GRACE", 0)
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            run(pupil(), grader=interrupt_and_hang)
+        report = run(pupil(), grader=interrupt_and_hang)
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        resumed.set()
+    stragglers[0].join(120)
+    assert read_report("run") == report
 
 
 def test_a_mistyped_reflector_stops_it_before_every_task_is_paid_for():

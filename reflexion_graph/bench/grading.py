@@ -1,39 +1,54 @@
 """Grading a file of solutions against a file of tasks."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from reflexion_graph.bench.grading.coding import CodingTask, grade_in, task_id
+from reflexion_graph.bench.coding import ID_FIELDS, CodingTask, coding_task
+from reflexion_graph.runtime.rows.reader import read_rows
 from reflexion_graph.runtime.rows.row import Row
 from reflexion_graph.tools.sandbox import Sandbox
 from reflexion_graph.tools.sandbox.results import TestResult
 from reflexion_graph.tools.sandbox.session import Session
 
+Solutions = list[tuple[CodingTask, str]]
+
 _SOLUTION_FIELDS = ("solution", "completion", "solutions", "canonical_solution")
 _USUAL_KS = (1, 5, 10, 100)
 
 
-@dataclass(frozen=True)
-class Solution:
-    task: CodingTask
-    text: str
-
-
-def solutions_for(tasks: Iterable[CodingTask], rows: Iterable[Row]) -> list[Solution]:
-    """Match each row to its task. A task may have many rows, and a row a list of `solutions`."""
-    by_id = {task.id: task for task in tasks}
-    solutions = []
-    for row in rows:
+def read_tasks(path: str) -> dict[str, CodingTask]:
+    tasks: dict[str, CodingTask] = {}
+    for row in read_rows(path, ID_FIELDS):
         with row.named_in_errors():
-            if (task := by_id.get(task_id(row))) is None:
-                raise ValueError(f"no task has the id {task_id(row)}. Theirs look like {next(iter(by_id))}.")
-            solutions += [Solution(task, text) for text in _texts(row)]
+            task = coding_task(row, _task_id(row))
+            if tasks.setdefault(task.id, task) != task:
+                raise ValueError(f"another task already has the id {task.id}.")
+    if not tasks:
+        raise ValueError(f"{path} holds no tasks.")
+    return tasks
+
+
+def read_solutions(path: str, tasks: dict[str, CodingTask]) -> Solutions:
+    """Match each row to its task. A task may have many rows, and a row a list of `solutions`."""
+    solutions: Solutions = []
+    for row in read_rows(path, ID_FIELDS):
+        with row.named_in_errors():
+            if (task := tasks.get(_task_id(row))) is None:
+                raise ValueError(f"no task has the id {_task_id(row)}. Theirs look like {next(iter(tasks))}.")
+            solutions += [(task, text) for text in _texts(row)]
+    if not solutions:
+        raise ValueError(f"{path} holds no solutions.")
     return solutions
+
+
+def _task_id(row: Row) -> str:
+    if (identity := row.identity(*ID_FIELDS)) is None:
+        raise row.lacks(*ID_FIELDS)
+    return identity
 
 
 def _texts(row: Row) -> list[str]:
@@ -47,23 +62,14 @@ def _texts(row: Row) -> list[str]:
 
 
 def grade_all(
-    solutions: Sequence[Solution],
-    *,
-    workers: int,
-    timeout: float,
-    sandbox: Sandbox,
-    on_graded: Callable[[int], None] = lambda done: None,
+    solutions: Solutions, sandbox: Sandbox, workers: int, timeout: float, on_graded: Callable[[int], None]
 ) -> list[TestResult]:
     """Grade in parallel, and return the results in order. An error or Ctrl-C stops every run."""
     sessions = [Session(sandbox) for _ in solutions]
-
-    def graded(session: Session, solution: Solution) -> TestResult:
-        with session:
-            return grade_in(session, solution.task, solution.text, timeout)
-
     with ThreadPoolExecutor(workers) as pool:
         try:
-            futures = [pool.submit(graded, *pair) for pair in zip(sessions, solutions, strict=True)]
+            pairs = zip(solutions, sessions, strict=True)
+            futures = [pool.submit(task.grade, text, session, timeout) for (task, text), session in pairs]
             for done, future in enumerate(as_completed(futures), 1):
                 future.result()  # Raises at once, so that the rest are cancelled.
                 on_graded(done)
@@ -79,34 +85,34 @@ def pass_at_k(samples: int, right: int, k: int) -> float:
     return 1 - math.comb(samples - right, k) / math.comb(samples, k)
 
 
-def summary(
-    solutions: Sequence[Solution], results: Sequence[TestResult], ks: Sequence[int] = ()
-) -> dict[str, Any]:
+def summary(solutions: Solutions, results: Sequence[TestResult], ks: Sequence[int] = ()) -> dict[str, Any]:
     """What `reflexion grade --json` prints. pass@k is left out where some task has fewer than k solutions."""
-    by_task: dict[str, list[bool]] = defaultdict(list)
+    samples = Counter[str]()
+    right = Counter[str]()
     rows = []
-    for solution, result in zip(solutions, results, strict=True):
-        task = solution.task
+    for (task, _), result in zip(solutions, results, strict=True):
         rows.append(
             {
                 "id": task.id,
                 "passed": result.passed,
-                "sample": len(by_task[task.id]),
+                "sample": samples[task.id],
                 "tests": "hidden" if task.hidden_tests else "visible",
                 "timed_out": result.timed_out,
                 "output": result.output,
             }
         )
-        by_task[task.id].append(result.passed)
-    fewest = min(map(len, by_task.values()), default=0)
+        samples[task.id] += 1
+        right[task.id] += result.passed
+    fewest = min(samples.values())
+    rates = {
+        str(k): fmean(pass_at_k(count, right[task_id], k) for task_id, count in samples.items())
+        for k in sorted({*ks} or {*_USUAL_KS, fewest})
+        if k <= fewest
+    }
     return {
-        "total": len(results),
-        "passed": sum(result.passed for result in results),
-        "tasks": len(by_task),
-        "pass_at_k": {
-            str(k): fmean(pass_at_k(len(passes), sum(passes), k) for passes in by_task.values())
-            for k in sorted({*ks} or {*_USUAL_KS, fewest})
-            if 1 <= k <= fewest
-        },
+        "total": len(rows),
+        "passed": right.total(),
+        "tasks": len(samples),
+        "pass_at_k": rates,
         "results": rows,
     }

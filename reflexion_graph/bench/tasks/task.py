@@ -1,20 +1,19 @@
-"""Tasks made ready to run, whatever family they came from."""
+"""A task made ready to run, whatever family it came from."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any, cast
+from dataclasses import dataclass
+from typing import Any, Literal, cast
 
 from langchain_core.messages import BaseMessage, convert_to_messages, convert_to_openai_messages
 
 from reflexion_graph.actors.chat import Actor
-from reflexion_graph.bench.folder.records import TaskRecord
-from reflexion_graph.bench.strategies import Critic
+from reflexion_graph.bench.schema import TaskEntry
+from reflexion_graph.bench.strategies import Critic, Strategy
 from reflexion_graph.core.job import read_job
 from reflexion_graph.core.settings import Settings
 from reflexion_graph.evaluators.protocol import Evaluator
 from reflexion_graph.models.model import Chat
-from reflexion_graph.runtime.rows.row import Row
 from reflexion_graph.tools.sandbox import Sandbox
 
 ActorLike = Actor | Callable[[Chat], Actor | None]
@@ -25,14 +24,14 @@ TOLD_BY_THE_ANSWER = (
 )
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class TaskOptions:
     """How the user asked for tasks to be done and judged."""
 
     actor: ActorLike | None
     evaluator: Evaluator | None
     grader: Evaluator | None
-    criteria: str | None
+    judge: str | None
     language: str | None
     reasoning: str | None
     sandbox: Sandbox
@@ -41,9 +40,10 @@ class TaskOptions:
 @dataclass(frozen=True, kw_only=True)
 class Task:
     id: str
+    family: Literal["own", "programming", "HotPotQA", "ALFWorld"]
     given: Mapping[str, Any]
     """The graph's input, and so all that the loop can see."""
-    actor: Callable[[Chat], Actor | None] = field(default=lambda chat: None)
+    actor: Callable[[Chat], Actor | None] = lambda chat: None
     """Makes the actor from the model. `None` leaves it to the graph."""
     evaluator: Callable[[Chat, Critic], Evaluator]
     grader: Callable[[str], bool] | None = None
@@ -52,9 +52,17 @@ class Task:
     """What else decides the result, such as hidden tests, so that a change to it is noticed."""
     language: str | None = None
     """The programming language of its answers, if they are run as code."""
+    notes: Sequence[str]
+    """What a reader of the report must know about how it is judged."""
 
-    def record(self) -> TaskRecord:
-        return TaskRecord(id=self.id, task=self.given["task"], reference=self.given.get("reference"))
+    def critic(self, strategy: Strategy) -> Critic:
+        # A single try has no use for a verdict, and is not charged for one unless it decides the result.
+        if strategy.critic == "none" or (self.grader and not strategy.retries):
+            return "none"
+        return strategy.critic if self.family == "programming" else "ours"
+
+    def entry(self) -> TaskEntry:
+        return TaskEntry(id=self.id, task=self.given["task"], reference=self.given.get("reference"))
 
     def content(self) -> str:
         """Text that is the same for the same task, in any process."""
@@ -65,29 +73,6 @@ class Task:
                 for each in given["messages"]
             ]
         return ascii([given, self.hidden])
-
-
-@dataclass(frozen=True, kw_only=True)
-class Suite:
-    family: str
-    tasks: Sequence[Task]
-    training: Sequence[Task] = ()
-    """Tasks that memory learns from, and that are not scored."""
-    notes: Sequence[str] = ()
-    """What a reader of the report must know about how these tasks are judged."""
-    settings: Mapping[str, Any] = field(default_factory=dict)
-
-
-def each_row(rows: Sequence[Row], read: Callable[[Row], Task]) -> list[Task]:
-    """The task that `read` makes of each row. A fault is named by its line."""
-    tasks: dict[str, Task] = {}
-    for row in rows:
-        with row.named_in_errors():
-            task = read(row)
-            checked_input(task.given)
-            if tasks.setdefault(task.id, task) is not task:
-                raise ValueError(f"another task already has the id {task.id}.")
-    return list(tasks.values())
 
 
 def checked_input(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,11 +1,9 @@
 """Coding tasks in the forms of HumanEval, MultiPL-E and LeetcodeHardGym, and how a solution is graded."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from reflexion_graph.runtime.rows.row import Row
-from reflexion_graph.tools.sandbox import Sandbox
 from reflexion_graph.tools.sandbox.languages import find_language
 from reflexion_graph.tools.sandbox.results import TestResult
 from reflexion_graph.tools.sandbox.session import Session
@@ -13,7 +11,6 @@ from reflexion_graph.tools.sandbox.testing import run_tests_in_session
 
 ID_FIELDS = ("task_id", "id", "name")
 
-_TIMEOUT = 10
 _TYPING = "from typing import *\n"
 _LEETCODE = (
     "import bisect, collections, functools, heapq, itertools, math, re, string\n"
@@ -41,6 +38,13 @@ class CodingTask:
     tests_close_function: bool = False
     """The benchmark's tests came with the function's last brace, so a solution may leave it out."""
 
+    def grade(self, solution: str, session: Session, timeout: float = 10) -> TestResult:
+        """Run a solution on the hidden tests, or else the visible ones. Gives the first failure, if any."""
+        tests = self.hidden_tests or self.visible_tests
+        with session:
+            results = run_tests_in_session(session, self.program(solution), tests, self.language, timeout)
+        return next((result for result in results if not result.passed), results[-1])
+
     def program(self, solution: str) -> str:
         """The code to test. A solution is the whole function, or the body that continues the prompt."""
         defines = re.compile(rf"{_KEYWORD}{re.escape(self.entry_point)}\b", re.M)
@@ -62,16 +66,6 @@ def is_coding_task(row: Row) -> bool:
     # MultiPL-E's own files call their hidden tests `tests`, and are told by `stop_tokens`.
     marks = ("entry_point", "test", "visible_tests", "stop_tokens")
     return "prompt" in row.fields and any(name in row.fields for name in marks)
-
-
-def coding_tasks(rows: Iterable[Row]) -> list[CodingTask]:
-    tasks: dict[str, CodingTask] = {}
-    for row in rows:
-        with row.named_in_errors():
-            task = coding_task(row, task_id(row))
-            if tasks.setdefault(task.id, task) != task:
-                raise ValueError(f"another task already has the id {task.id}.")
-    return list(tasks.values())
 
 
 def coding_task(row: Row, identity: str) -> CodingTask:
@@ -116,12 +110,6 @@ def coding_task(row: Row, identity: str) -> CodingTask:
     )
 
 
-def task_id(row: Row) -> str:
-    if (identity := row.identity(*ID_FIELDS)) is None:
-        raise row.lacks(*ID_FIELDS)
-    return identity
-
-
 def _tests(row: Row, *names: str) -> tuple[str, ...]:
     return tuple(test for test in row.texts(*names) if test.strip())
 
@@ -131,18 +119,3 @@ def _calling_check(test: str, entry_point: str) -> str:
     if not re.search(r"^def check\(", test, re.M) or re.search(r"^[ \t]*check\(", test, re.M):
         return test
     return f"{test}\ncheck({entry_point})\n"
-
-
-def grade(task: CodingTask, solution: str, sandbox: Sandbox) -> TestResult:
-    """Run a solution, as it stands, on the task's hidden tests, or on its visible ones if it has no others.
-
-    Returns the first test that failed, or else the last.
-    """
-    with Session(sandbox) as session:
-        return grade_in(session, task, solution, _TIMEOUT)
-
-
-def grade_in(session: Session, task: CodingTask, solution: str, timeout: float) -> TestResult:
-    tests = task.hidden_tests or task.visible_tests
-    results = run_tests_in_session(session, task.program(solution), tests, task.language, timeout)
-    return next((result for result in results if not result.passed), results[-1])

@@ -1,7 +1,7 @@
 """What a run folder holds: a manifest, and events that add up to one run for each task and strategy."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -20,8 +20,7 @@ class Cost(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, usage: Usage) -> "Cost":
-        tokens = {"input_tokens": usage["input_tokens"], "output_tokens": usage["output_tokens"]}
-        return cls(**tokens, dollars=total([usage])["cost"])
+        return cls.model_validate({**usage, "dollars": total([usage])["cost"]})
 
     @property
     def total(self) -> int:
@@ -35,10 +34,7 @@ class Cost(BaseModel, frozen=True):
         )
 
     def __sub__(self, other: "Cost") -> "Cost":
-        dollars = None if other.dollars is None else -other.dollars
-        return self + Cost(
-            input_tokens=-other.input_tokens, output_tokens=-other.output_tokens, dollars=dollars
-        )
+        return self + Cost(**{name: amount and -amount for name, amount in other})
 
 
 def add_dollars(one: float | None, other: float | None) -> float | None:
@@ -46,13 +42,13 @@ def add_dollars(one: float | None, other: float | None) -> float | None:
     return None if one is None or other is None else round(one + other, 12)
 
 
-class TaskRecord(BaseModel):
+class TaskEntry(BaseModel):
     id: str
     task: str
     reference: str | None = None
 
 
-class RuleRecord(BaseModel):
+class RuleEntry(BaseModel):
     """A rule of the user's own memory, as it was when the comparison began."""
 
     id: str
@@ -69,12 +65,12 @@ class Manifest(BaseModel):
     hidden_grading: bool
     """Whether success is decided by something that the loop never saw."""
     notes: list[str]
-    tasks: list[TaskRecord]
-    train: list[TaskRecord]
-    rules: list[RuleRecord] = Field(default_factory=list)
+    tasks: list[TaskEntry]
+    train: list[TaskEntry]
+    rules: list[RuleEntry] = []
 
 
-class TrialRecord(BaseModel):
+class TrialLog(BaseModel):
     number: int
     answer: str = ""
     trajectory: str = ""
@@ -86,17 +82,17 @@ class TrialRecord(BaseModel):
     lesson: str | None = None
     right: bool | None = None
     """The grade, for an attempt that the strategy would have returned had it stopped here or later."""
-    costs: dict[str, Cost] = Field(default_factory=dict)
+    costs: dict[str, Cost] = {}
     """By step: `attempt`, `verdict` and `lesson`."""
 
 
-class RunRecord(BaseModel):
-    """One strategy on one task."""
+class RunLog(BaseModel):
+    """One strategy on one task. `within` is a number of trials allowed, and `None` is all of them."""
 
-    trials: list[TrialRecord] = Field(default_factory=list)
-    recalled: list[str] = Field(default_factory=list)
-    recalled_ids: list[str] = Field(default_factory=list)
-    returned: list[int] = Field(default_factory=list)
+    trials: list[TrialLog] = []
+    recalled: list[str] = []
+    recalled_ids: list[str] = []
+    returned: list[int] = []
     """The trial whose answer is returned when only 1, 2, ... trials are allowed."""
     stop_reason: str | None = None
     """The graph's, or `None` until the run reaches its end."""
@@ -105,19 +101,22 @@ class RunRecord(BaseModel):
     """What was spent in steps that failed."""
 
     @property
-    def is_settled(self) -> bool:
-        return self.stop_reason is not None or self.error is not None
+    def outcome(self) -> Literal["solved", "error", "not solved", "unfinished"]:
+        if self.is_solved():
+            return "solved"
+        if self.error is not None:
+            return "error"
+        return "not solved" if self.stop_reason else "unfinished"
 
-    def answer(self, within: int) -> TrialRecord | None:
-        """The attempt that is returned when at most `within` trials are allowed."""
+    def answer(self, within: int | None = None) -> TrialLog | None:
         return self.trials[self.returned[:within][-1] - 1] if self.returned else None
 
-    def is_solved(self, within: int) -> bool:
+    def is_solved(self, within: int | None = None) -> bool:
         answer = self.answer(within)
         return bool(answer and answer.right)
 
     def cost(self, within: int | None = None) -> Cost:
-        """What was spent up to the verdict of trial `within`, or in all."""
+        """What was spent up to the verdict of the last trial allowed."""
         steps = (
             cost
             for trial in self.trials[:within]
@@ -146,8 +145,8 @@ class RunRecord(BaseModel):
                 self.error = event["error"]
                 self.lost_cost += cost
 
-    def _merge(self, fields: Mapping[str, Any]) -> TrialRecord:
+    def _merge(self, fields: Mapping[str, Any]) -> TrialLog:
         number: int = fields["number"]
-        self.trials += [TrialRecord(number=each + 1) for each in range(len(self.trials), number)]
-        self.trials[number - 1] = TrialRecord.model_validate({**dict(self.trials[number - 1]), **fields})
+        self.trials += [TrialLog(number=each + 1) for each in range(len(self.trials), number)]
+        self.trials[number - 1] = TrialLog.model_validate({**dict(self.trials[number - 1]), **fields})
         return self.trials[number - 1]

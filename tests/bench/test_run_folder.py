@@ -9,7 +9,7 @@ import pytest
 from reflexion_graph.bench import compare, read_report
 from tests.bench.pupil import ALIKE, TASKS, pupil
 
-FOLDER = Path(__file__).parents[2] / "fixtures/run-folder-0.1.0"
+FOLDER = Path(__file__).parents[1] / "fixtures/run-folder-0.1.0"
 
 
 def test_it_gives_the_figures_and_the_trials_that_it_gave_then():

@@ -1,14 +1,12 @@
 """Programming: HumanEval, MBPP and LeetcodeHardGym. The hidden tests never reach the loop."""
 
-from collections.abc import Sequence
-
-from reflexion_graph.bench.grading.coding import ID_FIELDS, coding_task, grade
+from reflexion_graph.bench.coding import ID_FIELDS, coding_task
 from reflexion_graph.bench.strategies import Critic
-from reflexion_graph.bench.tasks.suite import Suite, Task, each_row
+from reflexion_graph.bench.tasks.task import Task, TaskOptions
 from reflexion_graph.evaluators import UnitTests
 from reflexion_graph.models.model import Chat
 from reflexion_graph.runtime.rows.row import Row
-from reflexion_graph.tools.sandbox import Sandbox
+from reflexion_graph.tools.sandbox.session import Session
 
 _HIDDEN = (
     "The loop saw only the examples in each prompt and the tests that the model wrote. Success is decided "
@@ -20,13 +18,7 @@ _VISIBLE = (
 )
 
 
-def programming_suite(rows: Sequence[Row], sandbox: Sandbox) -> Suite:
-    tasks = each_row(rows, lambda row: _task(row, sandbox))
-    notes = sorted({_HIDDEN if task.grader else _VISIBLE for task in tasks})
-    return Suite(family="programming", tasks=tasks, notes=notes)
-
-
-def _task(row: Row, sandbox: Sandbox) -> Task:
+def read(row: Row, options: TaskOptions) -> Task:
     coding = coding_task(row, row.identity(*ID_FIELDS) or str(row.number))
 
     def evaluator(chat: Chat, critic: Critic) -> UnitTests:
@@ -35,15 +27,20 @@ def _task(row: Row, sandbox: Sandbox) -> Task:
             language=coding.language,
             examples=critic != "paper",
             require_all=critic == "paper",
-            sandbox=sandbox,
+            sandbox=options.sandbox,
         )
+
+    def grader(code: str) -> bool:
+        return coding.grade(code, Session(options.sandbox)).passed
 
     return Task(
         id=coding.id,
+        family="programming",
         # With the imports that the grader takes for granted, so that the loop's tests run the same code.
         given={"task": coding.preamble + coding.prompt, "tests": list(coding.visible_tests)},
         evaluator=evaluator,
-        grader=(lambda code: grade(coding, code, sandbox).passed) if coding.hidden_tests else None,
+        grader=grader if coding.hidden_tests else None,
         hidden=coding.hidden_tests,
         language=coding.language,
+        notes=[_HIDDEN if coding.hidden_tests else _VISIBLE],
     )

@@ -4,16 +4,9 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from reflexion_graph.actors.chat import Actor, chain_of_thought
+from reflexion_graph.actors.chat import chain_of_thought
 from reflexion_graph.bench.strategies import Critic
-from reflexion_graph.bench.tasks.suite import (
-    TOLD_BY_THE_ANSWER,
-    Suite,
-    Task,
-    TaskOptions,
-    checked_input,
-    each_row,
-)
+from reflexion_graph.bench.tasks.task import TOLD_BY_THE_ANSWER, Task, TaskOptions, checked_input
 from reflexion_graph.evaluators import AllOf, ExactMatch, Judge, UnitTests
 from reflexion_graph.evaluators.protocol import Evaluator
 from reflexion_graph.models.model import Chat
@@ -33,49 +26,49 @@ _SAME_CHECK = (
 )
 
 
-def own_suite(rows: Sequence[Row], options: TaskOptions) -> Suite:
-    tasks = each_row(rows, lambda row: _task(row, options))
-    by_answer = [_sees_reference(task.given, options) for task in tasks]
-    notes = [TOLD_BY_THE_ANSWER] if any(by_answer) else []
-    if not (options.grader or all(by_answer)):
-        notes.append(_SAME_CHECK)
-    if unread := sorted({name for row in rows for name in row.fields} - COLUMNS):
-        # A column such as `context` may be what the task needs, so say it before anything is paid for.
-        notes.append(f"These fields are not read, so no model sees them: {repr(unread)[1:-1]:.200}.")
-        logger.warning(notes[-1])
-    settings = {"judge": options.criteria, "language": options.language}
-    return Suite(family="own", tasks=tasks, notes=notes, settings=settings)
-
-
-def _task(row: Row, options: TaskOptions) -> Task:
+def read(row: Row, options: TaskOptions) -> Task:
     given = checked_input(_input(row))
     language = tests = None
     if "tests" in given and not options.evaluator:
         language = find_language(str(row.first("language") or options.language or "python").strip()).name
         tests = UnitTests(language=language, sandbox=options.sandbox)
         tests.trusted_tests(given["task"], given["tests"])  # Raises for a test that cannot be run.
-    if not (options.evaluator or options.criteria or tests or "reference" in given):
+    is_matched = not (options.evaluator or options.judge or tests)
+    if is_matched and "reference" not in given:
         lack = row.lacks(_name_among(row, _TESTS), _name_among(row, _REFERENCE))
         raise ValueError(f"{lack} A task with neither needs a judge (--judge).")
+    # An exact match needs the answer without the words around it.
+    needs_bare_answer = is_matched or isinstance(options.evaluator, ExactMatch)
+    notes = [] if options.grader else [_SAME_CHECK]
+    if "reference" in given and (options.judge or not tests):  # Tests alone are not handed the reference.
+        notes = [TOLD_BY_THE_ANSWER]
 
     def evaluator(chat: Chat, critic: Critic) -> Evaluator:
-        if options.criteria:
-            judge = Judge(chat, options.criteria)
+        if options.judge:
+            judge = Judge(chat, options.judge)
             return AllOf(tests, judge) if tests else judge
-        return options.evaluator or tests or ExactMatch()
-
-    def actor(chat: Chat) -> Actor | None:
-        # An exact match needs the answer without the words around it.
-        return chain_of_thought(chat) if _is_matched(given, options) else None
+        return tests or ExactMatch()
 
     return Task(
         id=row.identity(*_ID) or str(row.number),
+        family="own",
         given=given,
-        actor=actor,
+        actor=lambda chat: chain_of_thought(chat) if needs_bare_answer else None,
         evaluator=evaluator,
         hidden=language,
         language=language,
+        notes=notes,
     )
+
+
+def warn_of_unread_fields(rows: Sequence[Row]) -> list[str]:
+    """A column such as `context` may be what the task needs, so say it before anything is paid for."""
+    unread = sorted({name for row in rows for name in row.fields} - COLUMNS)
+    if not unread:
+        return []
+    note = f"These fields are not read, so no model sees them: {repr(unread)[1:-1]:.200}."
+    logger.warning(note)
+    return [note]
 
 
 def _input(row: Row) -> dict[str, Any]:
@@ -107,13 +100,3 @@ def _name_among(row: Row, synonyms: Sequence[str]) -> str:
 
 def _trimmed(value: Any) -> Any:
     return value.strip() if isinstance(value, str) else whole(value)
-
-
-def _is_matched(given: Any, options: TaskOptions) -> bool:
-    by_default = not (options.evaluator or options.criteria or "tests" in given)
-    return by_default or isinstance(options.evaluator, ExactMatch)
-
-
-def _sees_reference(given: Any, options: TaskOptions) -> bool:
-    """Whether what judges a trial is handed the expected answer. Tests alone are not."""
-    return "reference" in given and bool(options.evaluator or options.criteria or "tests" not in given)

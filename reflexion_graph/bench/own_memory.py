@@ -3,10 +3,10 @@
 import logging
 from collections.abc import Sequence
 
-from reflexion_graph.bench.folder.records import RuleRecord
-from reflexion_graph.bench.running import fingerprint
-from reflexion_graph.bench.strategies import NO_PENDING, Strategy
-from reflexion_graph.bench.tasks.suite import Task
+from reflexion_graph.bench.fingerprint import checksum
+from reflexion_graph.bench.schema import RuleEntry
+from reflexion_graph.bench.strategies import NO_PENDING
+from reflexion_graph.bench.tasks.task import Task
 from reflexion_graph.memory import Playbook, Rule
 from reflexion_graph.memory.records import RuleState
 
@@ -24,37 +24,34 @@ class OwnMemory:
             raise TypeError(f"`memory` must be a ChromaMemory or a StoreMemory, not {memory!r:.100}.")
         # A lesson from an earlier run of a task may hold its answer.
         self.snapshot = memory.copy(frozen=True, rules_only=True)
+        in_use = _rules_in(self.snapshot, "promoted")
         waiting = _rules_in(self.snapshot, "pending")
         self._cautions = [_LEFT_OUT] if waiting and can_act and pending is None else []
         pending = not can_act if pending is None else pending
-        self._tried = self.snapshot.copy(pending=pending, frozen=True)
-        self._rules = _rules_in(self.snapshot, "promoted") + (waiting if pending else [])
+        self._rules = in_use + waiting if pending else in_use
         if not self._rules:
             hint = "Its rules are all pending." if waiting else "Check its path and its namespace."
             raise ValueError(" ".join(["The memory has no rules to try.", hint, *self._cautions]))
-        for caution in self._cautions:
-            logger.warning(caution)
-        # A run only warns if its memory fails, so a broken embedder must raise here.
-        self._tried.explain("A task.")
+        if self._cautions:
+            logger.warning(_LEFT_OUT)
+        self.tried = self.snapshot.copy(pending=pending, frozen=True)
+        self.tried.explain(
+            "A task."
+        )  # A run only warns if its memory fails, so a broken embedder raises here.
+        # Rules are often shown together, so only a run without the pending ones shows what they add.
+        has_both = in_use and waiting and pending
+        self.strategies = ["reflexion", NO_PENDING, "no-memory"] if has_both else ["reflexion", "no-memory"]
 
-    def default_strategies(self) -> list[str]:
-        """Rules are often shown together, so only a run without the pending ones shows what they add."""
-        has_both = len({rule.state for rule in self._rules}) > 1
-        return ["reflexion", NO_PENDING, "no-memory"] if has_both else ["reflexion", "no-memory"]
-
-    def memory_for(self, strategy: Strategy) -> Playbook:
-        return self.snapshot if strategy.name == NO_PENDING else self._tried
-
-    def records(self) -> list[RuleRecord]:
+    def entries(self) -> list[RuleEntry]:
         return [
-            RuleRecord(id=rule.id, text=rule.text, pending=rule.state == "pending", batch=rule.batch)
+            RuleEntry(id=rule.id, text=rule.text, pending=rule.state == "pending", batch=rule.batch)
             for rule in self._rules
         ]
 
-    def digest(self) -> str:
+    def fingerprint(self) -> str:
         """Without the rules' passes and failures, so that a memory in production can still be resumed on."""
         rules = sorted((rule.id, rule.text, rule.state, rule.pinned) for rule in self._rules)
-        return f"{len(rules)} rules with digest {fingerprint.digest(rules)}"
+        return f"{len(rules)} rules with digest {checksum(rules)}"
 
     def notes(self, tasks: Sequence[Task]) -> list[str]:
         pending = sum(rule.state == "pending" for rule in self._rules)

@@ -2,12 +2,12 @@
 
 import re
 import string
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from reflexion_graph.actors.chat import Actor, chain_of_thought
 from reflexion_graph.actors.text_react import text_react
-from reflexion_graph.bench.tasks.suite import TOLD_BY_THE_ANSWER, Suite, Task, each_row
+from reflexion_graph.bench.tasks.task import TOLD_BY_THE_ANSWER, Task, TaskOptions
 from reflexion_graph.evaluators.exact_match import ExactMatch
 from reflexion_graph.models.model import Chat
 from reflexion_graph.runtime.rows.row import Row
@@ -37,19 +37,15 @@ def is_question(row: Row) -> bool:
     return {"question", "context", "supporting_facts"} <= row.fields.keys()
 
 
-def question_suite(rows: Sequence[Row], reasoning: str | None) -> Suite:
-    reasoning = reasoning or "cot-context"
+def reasoning_of(options: TaskOptions) -> str:
+    reasoning = options.reasoning or "cot-context"
     if reasoning not in REASONING:
         raise ValueError(f"There is no reasoning {reasoning!r}. Choose from: {', '.join(REASONING)}.")
-    return Suite(
-        family="HotPotQA",
-        tasks=each_row(rows, lambda row: _task(row, reasoning)),
-        notes=[REASONING[reasoning], TOLD_BY_THE_ANSWER],
-        settings={"reasoning": reasoning},
-    )
+    return reasoning
 
 
-def _task(row: Row, reasoning: str) -> Task:
+def read(row: Row, options: TaskOptions) -> Task:
+    reasoning = reasoning_of(options)
     question, answer = row.first("question"), row.first("answer")
     if not (isinstance(question, str) and question.strip() and isinstance(answer, str) and answer.strip()):
         raise ValueError("a HotPotQA row needs a `question` and an `answer`, as text.")
@@ -66,10 +62,12 @@ def _task(row: Row, reasoning: str) -> Task:
 
     return Task(
         id=row.identity("_id", "id") or str(row.number),
+        family="HotPotQA",
         given={"task": text, "reference": answer},
         actor=actor,
         evaluator=lambda chat, critic: HotPotMatch(),
         hidden=paragraphs,
+        notes=[REASONING[reasoning], TOLD_BY_THE_ANSWER],
     )
 
 

@@ -1,4 +1,4 @@
-"""Digests of a comparison's tasks, models and parts, so that a resume can detect a change."""
+"""Fingerprints of a comparison's tasks, models and parts, so that a resume can detect a change."""
 
 import hashlib
 import inspect
@@ -12,7 +12,7 @@ from langchain_core.runnables import RunnableLambda
 from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.tools import BaseTool
 
-from reflexion_graph.bench.tasks.suite import Task
+from reflexion_graph.bench.tasks.task import Task
 from reflexion_graph.models import Model, ModelLike
 from reflexion_graph.models.model import Chat
 
@@ -20,9 +20,8 @@ _SAMPLING = ("temperature", "top_p", "max_tokens", "reasoning_effort", "seed")
 
 
 def of_tasks(tasks: Sequence[Task]) -> str | None:
-    return (
-        f"{len(tasks)} with digest {digest([(task.id, task.content()) for task in tasks])}" if tasks else None
-    )
+    contents = [(task.id, task.content()) for task in tasks]
+    return f"{len(tasks)} with digest {checksum(contents)}" if tasks else None
 
 
 def of_model(given: ModelLike, chat: Chat) -> str:
@@ -38,7 +37,7 @@ def of_part(part: object) -> str | None:
     if part is None or isinstance(part, str | int | float):
         return None if part is None else str(part)
     name = getattr(part, "__name__", None) or type(part).__name__
-    return f"{name} with digest {digest(_contents(part))}"
+    return f"{name} with digest {checksum(_contents(part))}"
 
 
 def _contents(part: object) -> object:
@@ -81,5 +80,5 @@ def _holds_only_settings(part: object) -> bool:
     return hasattr(part, "__dict__") and (is_ours or is_frozen)
 
 
-def digest(value: object) -> str:
+def checksum(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:12]

@@ -1,1 +1,0 @@
-"""The run folder, in which a comparison is stored as it happens."""

@@ -1,1 +1,0 @@
-"""Running solutions on the hidden tests of a coding benchmark."""

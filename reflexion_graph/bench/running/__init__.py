@@ -1,1 +1,0 @@
-"""Running each strategy on each task."""
