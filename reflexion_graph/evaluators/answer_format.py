@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 
 from reflexion_graph.evaluators.code.extraction import programs_in
-from reflexion_graph.evaluators.code.syntax import SYNTAXES
 from reflexion_graph.evaluators.protocol import ReadsCode
-from reflexion_graph.evaluators.whole_file import extract_file
 from reflexion_graph.tools.sandbox.languages import LANGUAGES, find_language
 
 
@@ -15,8 +13,6 @@ class _CodeReader:
 
     def extract(self, reply: str, task: str) -> str:
         """Of several solutions the last, since a user's own evaluator expects code and cannot ask again."""
-        if self.language not in SYNTAXES:
-            return extract_file(reply, task, self.language)
         programs = programs_in(reply, task, self.language)
         return programs[-1] if programs else ""
 

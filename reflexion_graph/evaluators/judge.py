@@ -4,9 +4,10 @@ import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 from langchain_core.exceptions import ContextOverflowError, ModelInvalidRequestError
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage
 
 from reflexion_graph.core.attempt import Attempt, Verdict
 from reflexion_graph.core.text import is_unfinished, reply_text
@@ -14,15 +15,7 @@ from reflexion_graph.core.trajectory import attachments, attachments_in, last_hu
 from reflexion_graph.evaluators.protocol import WaitingEvaluator
 from reflexion_graph.evaluators.rulings import model_ruling
 from reflexion_graph.models import Model, ModelLike, first_that_fits
-from reflexion_graph.prompts.judge import (
-    ASK_AGAIN,
-    ATTACHED,
-    CONVERSATION,
-    JUDGE,
-    REFERENCE,
-    SHORTENED,
-    STEPS,
-)
+from reflexion_graph.prompts import judge as prompts
 from reflexion_graph.prompts.template import check_template
 from reflexion_graph.runtime.calls import Calls
 
@@ -40,7 +33,7 @@ class Judge(WaitingEvaluator):
         use_reference: Show the model the task's `reference`, where it has one. Its reasoning could then give
             the answer away, so it goes to `details["reasoning"]` and not to the feedback.
         prompt: A template with `{criteria}`, `{conversation}`, `{task}`, `{steps}`, `{answer}` and
-            `{reference}`. It must ask for a line that says `Verdict: PASS` or `Verdict: FAIL`.
+            `{reference}`. It must ask for a last line that says `Verdict: PASS` or `Verdict: FAIL`.
     """
 
     def __init__(
@@ -49,7 +42,7 @@ class Judge(WaitingEvaluator):
         criteria: str | Sequence[str],
         *,
         use_reference: bool = True,
-        prompt: str = JUDGE,
+        prompt: str = prompts.JUDGE,
     ) -> None:
         check_template(prompt, "criteria", "conversation", "task", "steps", "answer", "reference")
         if not "".join(criteria).strip():
@@ -77,40 +70,37 @@ class Judge(WaitingEvaluator):
             ruling.passed, ruling.score, feedback, {"reasoning": ruling.feedback}, evidence="judge"
         )
 
-    def _question(self, attempt: Attempt, reference: str, room: int, *, all_images: bool) -> HumanMessage:
-        asked = last_human(attempt.conversation)
-        earlier, taken = _context(attempt)
-        turns = transcript(earlier, room)
-        steps = transcript(taken, room)
-        is_cut = (turns, steps) != (transcript(earlier, sys.maxsize), transcript(taken, sys.maxsize))
-        text = self._prompt.format(
-            criteria=self._criteria,
-            conversation=turns and CONVERSATION.format(conversation=_quoted(turns)),
-            task=_quoted(attempt.task),
-            steps=(steps and STEPS.format(steps=_quoted(steps))) + (SHORTENED if is_cut else ""),
-            answer=_quoted(attempt.answer.strip() or str(attempt.structured)),
-            reference=reference and REFERENCE.format(reference=_quoted(reference)),
-        )
-        others = attachments_in([*earlier, *taken]) if all_images else []
-        images = [*(attachments(asked) if asked else []), *others]
-        text += ATTACHED if others else ""
-        return HumanMessage([{"type": "text", "text": text}, *images] if images else text)
-
     async def _ruling_that_fits(self, attempt: Attempt, reference: str, calls: Calls) -> Verdict:
         """Show everything, and less only if the model refuses that. The task and the answer are never cut."""
-        earlier, taken = _context(attempt)
+        asked = last_human(attempt.conversation)
+        earlier = [turn for turn in attempt.conversation if turn is not asked]
+        taken = without_reply(attempt.messages, structured=attempt.structured is not None)
         whole = max(len(transcript(each, sys.maxsize)) + len(each) for each in (earlier, taken))
+
+        async def ask(room: int, other_images: Sequence[Any] = ()) -> Verdict:
+            turns = _quoted(transcript(earlier, room))
+            steps = _quoted(transcript(taken, room))
+            notice = prompts.SHORTENED if room < whole else ""
+            text = self._prompt.format(
+                criteria=self._criteria,
+                conversation=turns and prompts.CONVERSATION.format(conversation=turns),
+                task=_quoted(attempt.task),
+                steps=(steps and prompts.STEPS.format(steps=steps)) + notice,
+                answer=_quoted(attempt.answer.strip() or str(attempt.structured)),
+                reference=reference and prompts.REFERENCE.format(reference=_quoted(reference)),
+            )
+            text += prompts.ATTACHED if other_images else ""
+            images = [*(attachments(asked) if asked else []), *other_images]
+            question = HumanMessage([{"type": "text", "text": text}, *images] if images else text)
+            return await self._ruling(question, calls)
+
+        if other_images := attachments_in([*earlier, *taken]):
+            # The model may take no images. Their marks remain.
+            with suppress(ContextOverflowError, ModelInvalidRequestError):
+                return await ask(whole, other_images)
         rooms = [whole]
         while rooms[-1] > _LEAST_ROOM:
             rooms.append(max(rooms[-1] // 2, _LEAST_ROOM))
-
-        async def ask(room: int, *, all_images: bool = False) -> Verdict:
-            return await self._ruling(self._question(attempt, reference, room, all_images=all_images), calls)
-
-        if attachments_in([*earlier, *taken]):
-            # The model may take no images. Their marks remain.
-            with suppress(ContextOverflowError, ModelInvalidRequestError):
-                return await ask(whole, all_images=True)
         return await first_that_fits(ask, rooms)
 
     async def _ruling(self, asked: HumanMessage, calls: Calls) -> Verdict:
@@ -118,20 +108,13 @@ class Judge(WaitingEvaluator):
         first = reply_text(reply)
         if not is_unfinished(reply) and (ruling := model_ruling(first)):
             return ruling
-        again = [asked, AIMessage(first or "(nothing)"), HumanMessage(ASK_AGAIN)]
+        again = [asked, AIMessage(first or "(nothing)"), HumanMessage(prompts.ASK_AGAIN)]
         reply = await self._model.ask(again, calls)
         if not is_unfinished(reply) and (ruling := model_ruling(reply_text(reply))):
             return Verdict(ruling.passed, ruling.score, ruling.feedback or first)
         raise ValueError(
             f"The judge, {self._model.name}, was asked twice and gave no ruling. Try a stronger model."
         )
-
-
-def _context(attempt: Attempt) -> tuple[list[BaseMessage], list[BaseMessage]]:
-    """The turns before the task, and the steps before the answer."""
-    asked = last_human(attempt.conversation)
-    earlier = [turn for turn in attempt.conversation if turn is not asked]
-    return earlier, without_reply(attempt.messages, structured=attempt.structured is not None)
 
 
 def _quoted(text: str) -> str:

@@ -9,16 +9,14 @@ from langchain_core.messages import HumanMessage
 
 from reflexion_graph.core.attempt import WRITTEN_TESTS, Attempt, Verdict
 from reflexion_graph.core.text import reply_text
+from reflexion_graph.evaluators.code.assertions import not_settled_by
 from reflexion_graph.evaluators.code.blame import findings, undefined
 from reflexion_graph.evaluators.code.evidence import EXAMPLES, GIVEN_TESTS, weigh
 from reflexion_graph.evaluators.code.examples import read_examples
 from reflexion_graph.evaluators.code.extraction import programs_in
 from reflexion_graph.evaluators.code.given import given_tests
-from reflexion_graph.evaluators.code.settled import not_settled_by
-from reflexion_graph.evaluators.code.syntax import SYNTAXES
 from reflexion_graph.evaluators.code.written import written_tests
 from reflexion_graph.evaluators.protocol import WaitingEvaluator
-from reflexion_graph.evaluators.whole_file import file_text
 from reflexion_graph.models import Model, ModelLike
 from reflexion_graph.prompts.template import check_template
 from reflexion_graph.prompts.test_writer import WRITE_TESTS
@@ -27,6 +25,7 @@ from reflexion_graph.runtime.decoding import decoded
 from reflexion_graph.tools.sandbox import Sandbox
 from reflexion_graph.tools.sandbox.languages import find_language
 from reflexion_graph.tools.sandbox.policy import check_timeout
+from reflexion_graph.tools.sandbox.results import TestResult
 from reflexion_graph.tools.sandbox.testing import run_tests
 
 MOST_WRITTEN_TESTS = 6
@@ -87,7 +86,7 @@ class UnitTests(WaitingEvaluator):
 
     def extract(self, reply: str, task: str) -> str:
         """The code in a reply. One that offers several solutions is kept whole, and fails when judged."""
-        programs = self._programs(reply, task)
+        programs = programs_in(reply, task, self.language)
         return reply if len(programs) > 1 else "".join(programs)
 
     def trusted_tests(self, task: str, tests: Sequence[str] | str | None = None) -> list[str]:
@@ -97,50 +96,38 @@ class UnitTests(WaitingEvaluator):
     async def judge(self, attempt: Attempt, calls: Calls) -> Verdict:
         suites = await calls.run(lambda: self._trusted(attempt.task, attempt.tests))
         suites[WRITTEN_TESTS] = await self._written(attempt, [*suites[GIVEN_TESTS], *suites[EXAMPLES]], calls)
-        kinds = [kind for kind, suite in suites.items() for _ in suite]
-        if not kinds:
+        if not any(suites.values()):
             raise ValueError(self._no_evidence())
-        tests = [test for suite in suites.values() for test in suite]
-        verdict = await self._tested(attempt, tests, kinds, calls)
+        verdict = await self._tested(attempt, suites, calls)
         details = {WRITTEN_TESTS: suites[WRITTEN_TESTS]} if self._writer else {}
-        return replace(verdict, details=details, evidence=verdict.evidence or kinds[0])
+        most_trusted = next(kind for kind in suites if suites[kind])
+        return replace(verdict, details=details, evidence=verdict.evidence or most_trusted)
 
-    async def _tested(self, attempt: Attempt, tests: list[str], kinds: list[str], calls: Calls) -> Verdict:
-        programs = await calls.run(lambda: self._programs(attempt.answer, attempt.task))
+    async def _tested(self, attempt: Attempt, suites: dict[str, list[str]], calls: Calls) -> Verdict:
+        programs = await calls.run(lambda: programs_in(attempt.answer, attempt.task, self.language))
         if len(programs) > 1:
             return Verdict(False, feedback=_SEVERAL_BLOCKS.format(count=len(programs)))
         if not any(programs):
             return Verdict(False, feedback=f"The reply holds no {self.language} code in a fenced block.")
+        [code] = programs
+        tests = [test for suite in suites.values() for test in suite]
         results = await run_tests(
-            programs[0],
-            tests,
-            language=self._language,
-            timeout=self._timeout,
-            sandbox=self._sandbox,
-            calls=calls,
+            code, tests, language=self._language, timeout=self._timeout, sandbox=self._sandbox, calls=calls
         )
         if results[0].load_failed:
             return Verdict(False, feedback=_DOES_NOT_LOAD.format(output=results[0].output))
-        about = {"code": programs[0], "task": attempt.task, "language": self.language}
-        found = await calls.run(lambda: list(findings(kinds, results, **about)))
-        if not found:
-            raise ValueError(
-                f"There is nothing to test with: no test compiles. Give `tests`.\n{results[0].output}"
-            )
+        return await calls.run(lambda: self._verdict(code, attempt.task, suites, results))
+
+    def _verdict(
+        self, code: str, task: str, suites: dict[str, list[str]], results: Sequence[TestResult]
+    ) -> Verdict:
+        kinds = [kind for kind, suite in suites.items() for _ in suite]
+        found = findings(kinds, results, code=code, task=task, language=self.language)
         verdict = weigh(found, require_all=self._require_all)
-        if not verdict.passed:
-            return verdict
-        deciding = [
-            test for kind, test in zip(kinds, tests, strict=True) if kind in (verdict.evidence, EXAMPLES)
-        ]
-        if lacking := await calls.run(lambda: undefined(deciding, **about)):
+        deciding = [*suites[next(iter(found))], *suites[EXAMPLES]]
+        if verdict.passed and (lacking := undefined(deciding, code=code, task=task, language=self.language)):
             return Verdict(False, feedback=f"The code does not define {', '.join(sorted(lacking))}.")
         return verdict
-
-    def _programs(self, reply: str, task: str) -> list[str]:
-        if self.language in SYNTAXES:
-            return programs_in(reply, task, self.language)
-        return [file_text(reply, task, self.language)]
 
     def _trusted(self, task: str, tests: Sequence[str] | str | None) -> dict[str, list[str]]:
         own = _read_tests(Path(self._tests)) if isinstance(self._tests, os.PathLike) else self._tests

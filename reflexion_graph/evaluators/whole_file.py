@@ -6,10 +6,9 @@ from pathlib import Path
 from types import EllipsisType
 
 from reflexion_graph.core.text import encodable, labelled
-from reflexion_graph.evaluators.code.borrowing import definitions, methods
-from reflexion_graph.evaluators.code.fences import Block, fenced_blocks, plain_reply
-from reflexion_graph.evaluators.code.stub import code_blocks, parsed
-from reflexion_graph.evaluators.code.syntax import ELISION, SYNTAXES, masked, pieces, trimmed
+from reflexion_graph.evaluators.code.fences import Block, code_blocks, fenced_blocks, plain_reply
+from reflexion_graph.evaluators.code.python import parsed
+from reflexion_graph.evaluators.code.syntax import ELISION, SYNTAXES, definitions, masked, pieces, trimmed
 from reflexion_graph.prompts import shell_check as prompts
 from reflexion_graph.prompts.template import quoted
 from reflexion_graph.runtime.files import replace_file, with_line_endings
@@ -50,9 +49,9 @@ def _candidates(text: str, language: str | None) -> list[Block]:
     if language == "python":
         # Prose may be cut from the two ends of unfenced code, and never from its middle.
         found = code_blocks(text, language)
-        return [each for each in found if each.lead or each.tag or each.text in text]
+        return [each for each in found if each.is_closed or each.tag or each.text in text]
     tags = SYNTAXES[language].tags if language in SYNTAXES else [_FULL_NAMES.get(language or "", language)]
-    blocks = list(fenced_blocks(text))
+    blocks = fenced_blocks(text)
     named = [block for block in blocks if _FULL_NAMES.get(block.tag, block.tag) in tags]
     if language == "markdown":
         # A page that came with no fence around it may hold short blocks of its own.
@@ -118,16 +117,13 @@ def _defined(code: str, language: str | None, *, imports: bool = False) -> set[s
     """The names of a file's top-level definitions and constants, and of its classes' methods."""
     if language not in SYNTAXES:
         return set()
-    syntax = SYNTAXES[language]
-    found = pieces(code, syntax)
-    names = definitions(found) | {
+    names = definitions(code, language) | {
         name
-        for piece in found
+        for piece in pieces(code, language)
         if piece.kind == "value" or (imports and piece.kind == "import")
         for name in piece.names
     }
-    names |= {".".join(each) for each in methods(found, language)}
     if language == "python":
-        names |= {"docstring"} if re.match(r'\s*+[ru]?"', masked(code, syntax)) else set()
+        names |= {"docstring"} if re.match(r'\s*+[ru]?"', masked(code, language)) else set()
         names |= set(re.findall(r"(?m)^if __name__ == .(__main__)", code))
     return names

@@ -66,7 +66,6 @@ def run(code, expression):
         fenced(ADD) + fenced("from solution import add\n\ndef test_add():\n    assert add(1, 2) == 3"),
         fenced(ADD) + fenced(">>> add(1, 2)\n3"),
         fenced(ADD) + fenced("def add(a, b):\n    ..."),
-        "return a + b",
         f"Вот функция:\n{ADD}\n它把两个数相加。",
         f"Aquí está la función:\n{ADD}",
         f"{ADD}\n```\nThat adds them.",
@@ -87,7 +86,6 @@ def test_the_function_is_found_however_it_is_wrapped(reply):
     [
         fenced(ADD) + "A frequent mistake:\n" + fenced(WRONG),
         fenced(WRONG) + "Wait, that subtracts.\n" + fenced(ADD),
-        fenced("    return a - b") + fenced("    return a + b"),
         fenced(f"def one():\n    return 0\n{ADD}") + "Oops:\n" + fenced("def one():\n    return 1"),
     ],
 )
@@ -96,6 +94,17 @@ def test_a_reply_with_two_solutions_is_kept_whole_and_asked_for_again(reply):
     verdict = UnitTests("assert add(0, 0) == 0")(Attempt(TASK, reply))
     assert (verdict.passed, verdict.evidence) == (False, "given_tests")
     assert "Send exactly one code block" in verdict.feedback
+
+
+@pytest.mark.parametrize("other", ["    return 0", "print(total([1]))"])
+def test_a_body_beside_another_block_that_could_be_one_is_asked_for_again(other):
+    verdict = UnitTests()(Attempt(STUB, fenced("    return double(sum(numbers))") + fenced(other)))
+    assert "Send exactly one code block" in verdict.feedback
+
+
+@pytest.mark.parametrize("reply", ["return a + b", "```def add(a, b): return a + b```"])
+def test_a_body_without_a_stub_or_a_block_on_one_line_is_asked_for_again(reply):
+    assert not UnitTests("assert add(1, 2) == 3")(Attempt(TASK, reply)).passed
 
 
 def test_an_evaluator_of_the_users_own_gets_the_last_solution():
@@ -154,7 +163,7 @@ def test_a_fence_inside_a_docstring_is_part_of_the_code(wrap):
         "for n in numbers:\n        pass\n    return double(sum(numbers))",
         "    def inner():\n        return sum(numbers)\n    return double(inner())",
         "The body:\n    return double(sum(numbers))\nThat is all.",
-        fenced("    return double(sum(numbers))") + fenced("print(total([1]))"),
+        "    def inner():\n        return sum(numbers)\n    return up(inner())\ndef up(n): return 2 * n",
         "def total(numbers: List[int]) -> int:\n    return double(sum(numbers))",
         '"""Totals."""\nfrom __future__ import annotations\ndef total(n: List): return 2 * sum(n)',
     ],
@@ -164,6 +173,11 @@ def test_a_fence_inside_a_docstring_is_part_of_the_code(wrap):
 )
 def test_a_reply_gets_the_signature_imports_and_helpers_of_its_task(reply, task):
     assert run(extracted(reply, task), "total([1, 2])") == 6
+
+
+def test_a_body_that_ends_in_a_nested_function_is_still_a_body():
+    body = "    found = []\n\n    def visit(n):\n        found.append(n)"
+    assert extracted(body, STUB).endswith(f'"""\n{body}')
 
 
 def test_a_stub_may_begin_with_an_import():

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reflexion_graph.evaluators.code.examples import MOST_EXAMPLES, read_examples
-from reflexion_graph.evaluators.code.stub import parsed
+from reflexion_graph.evaluators.code.python import parsed
 
 
 def stub(text, signature="pad(text, width)"):

@@ -3,21 +3,29 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reflexion_graph.evaluators.code.given import given_tests
-from reflexion_graph.evaluators.code.stub import parsed
+from reflexion_graph.evaluators.code.python import parsed
 
 ONE = "assert f(1) == 1"
 
 
 def test_a_string_of_assertions_is_split_and_each_keeps_the_imports():
-    source = "  import math\r\n  assert f('é') == 1; assert f(\r\n    2) == 4\r\n"
+    source = "  import math\r\n  assert f('é') == 1\r\n  assert f(\r\n    2) == 4\r\n"
     assert given_tests(source, "", "python") == [
         "import math\nassert f('é') == 1",
         "import math\nassert f(\n  2) == 4",
     ]
 
 
-def test_assertions_that_share_state_stay_together():
-    source = "stack = Stack([1])\nassert stack.pop() == 1\nassert stack.empty()"
+@pytest.mark.parametrize(
+    "source",
+    [
+        "stack = Stack([1])\nassert stack.pop() == 1\nassert stack.empty()",
+        "assert f(1); n = 2\nassert f(n)",
+        "import math; n = 2\nassert f(n)\nassert f(1)",
+        "asserted = f(1)\nassert asserted",
+    ],
+)
+def test_assertions_that_share_state_stay_together(source):
     assert given_tests(source, "", "python") == [source]
 
 

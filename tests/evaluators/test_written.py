@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reflexion_graph.evaluators.code.stub import parsed
+from reflexion_graph.evaluators.code.python import parsed
 from reflexion_graph.evaluators.code.written import written_tests
 from reflexion_graph.tools.sandbox import LANGUAGES
 

@@ -1,19 +1,20 @@
 """Telling a failure that is the answer's from one that is the test's own."""
 
-import builtins
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from reflexion_graph.evaluators.code.evidence import GIVEN_TESTS, Finding
+from reflexion_graph.evaluators.code.evidence import GIVEN_TESTS
 from reflexion_graph.evaluators.code.given import glimpse
+from reflexion_graph.evaluators.code.python import BUILTINS
 from reflexion_graph.evaluators.code.stub import asked_for, stub_in
 from reflexion_graph.evaluators.code.syntax import (
     SYNTAXES,
     called_in,
+    declared_in,
     functions_in,
     logical_lines,
     masked,
-    pieces,
+    words,
 )
 from reflexion_graph.tools.sandbox.results import TestResult
 
@@ -30,41 +31,44 @@ _NEEDS_A_MODULE = re.compile(r"(?:test_solution\.py, line .*\n)?ModuleNotFoundEr
 
 
 def findings(
-    evidence: Sequence[str], results: Sequence[TestResult], *, code: str, task: str, language: str
-) -> Iterator[Finding]:
-    """What the results say of the code. A test at fault says nothing, and if the user gave it, raises."""
+    kinds: Sequence[str], results: Sequence[TestResult], *, code: str, task: str, language: str
+) -> dict[str, list[TestResult]]:
+    """The results by kind of evidence. A test at fault is left out, and if the user gave it, raises."""
     well_typed = not all(result.invalid for result in results) or _keeps_signature(code, task, language)
-    for kind, result in zip(evidence, results, strict=True):
+    found: dict[str, list[TestResult]] = {}
+    for kind, result in zip(kinds, results, strict=True):
         if kind == GIVEN_TESTS:
             if _is_malformed(result) or _lacks_a_dependency(result, code, task):
                 raise ValueError(f"A given test cannot be run: {glimpse(result.test)}\n{result.output}")
         elif _is_malformed(result) or (result.invalid and well_typed and _supplies(code, result.test, task)):
             continue
-        for case in result.cases or [result]:
-            yield Finding(kind, case.test, case.passed, case.output)
+        found.setdefault(kind, []).extend(result.cases or [result])
+    if not found:
+        raise ValueError(
+            f"There is nothing to test with: no test compiles. Give `tests`.\n{results[0].output}"
+        )
+    return found
 
 
 def undefined(tests: Sequence[str], *, code: str, task: str, language: str) -> set[str]:
     """The task's functions that `code` lacks, so that `tests` passed on the language's own, such as `sum`."""
     if language not in SYNTAXES:
         return set()
-    syntax = SYNTAXES[language]
     asked = asked_for(task, language)
-    mentioned = set(re.findall(r"\w+", task))
-    declared = {name for piece in pieces(code, syntax) for name in piece.names}
+    declared = declared_in(code, language)
     lacking = set()
     for test in tests:
-        lines = [mask for _, mask in logical_lines(test, syntax)]
+        lines = [mask for _, mask in logical_lines(test, language)]
         called = set(re.findall(r"(?<![\w.:])(?!assert)(\w+)\(", "\n".join(lines))) - declared
         lacking |= called & asked
         # However the task is worded, a lone assertion that uses nothing of the code tests only the language.
-        if len(lines) == 1 and declared.isdisjoint(re.findall(r"\w+", lines[0])):
-            lacking |= called & mentioned
+        if len(lines) == 1 and declared.isdisjoint(words(lines[0])):
+            lacking |= called & words(task)
     if language == "python":
-        return lacking & set(dir(builtins))
+        return lacking & BUILTINS
     # These languages have more ways to bind a name than we read, so any use but a plain call counts as one.
-    bound = re.findall(r"\b\w++(?!\([^()]*+\)(?!\s*\{))", masked(code, syntax))
-    return lacking.difference(bound, functions_in(code, syntax))
+    bound = re.findall(r"\b\w++(?!\([^()]*+\)(?!\s*\{))", masked(code, language))
+    return lacking.difference(bound, functions_in(code, language))
 
 
 def _is_malformed(result: TestResult) -> bool:
@@ -85,10 +89,10 @@ def _lacks_a_dependency(result: TestResult, code: str, task: str) -> bool:
 
 def _supplies(code: str, test: str, task: str) -> bool:
     """Whether the code has each of the task's functions that a test calls."""
-    return called_in(test) & called_in(task) <= set(re.findall(r"\w+", code))
+    return called_in(test) & called_in(task) <= words(code)
 
 
 def _keeps_signature(code: str, task: str, language: str) -> bool:
     stub = stub_in(task, language)
-    signature = stub.head[stub.head.rfind(stub.name) :] if stub else ""
+    signature = stub.signature[stub.signature.rfind(stub.name) :] if stub else ""
     return bool(stub) and "".join(signature.split()) in "".join(code.split())

@@ -1,16 +1,16 @@
 """Weighing test results by who wrote the tests."""
 
 import textwrap
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 
 from reflexion_graph.core.attempt import WRITTEN_TESTS, Verdict
 from reflexion_graph.core.text import shorten
+from reflexion_graph.tools.sandbox.results import TestResult
 
 GIVEN_TESTS = "given_tests"
 EXAMPLES = "examples"
 
-_MOST_TRUSTED_FIRST = {
+_WORDING = {
     GIVEN_TESTS: ("given tests", "These are trusted, so the code must change."),
     EXAMPLES: ("examples in the task", "These are trusted, so the code must change."),
     WRITTEN_TESTS: (
@@ -25,41 +25,28 @@ _LONGEST_TEST = 400
 _LONGEST_OUTPUT = 1_200
 
 
-@dataclass(frozen=True)
-class Finding:
-    """How one test went."""
+def weigh(results: Mapping[str, Sequence[TestResult]], *, require_all: bool) -> Verdict:
+    """Every given test and example must pass. Written tests decide only alone, or if all are required.
 
-    evidence: str
-    test: str
-    passed: bool
-    output: str
-
-
-def weigh(findings: Sequence[Finding], *, require_all: bool) -> Verdict:
-    """Every given test and example must pass. Written tests decide only alone, or if all are required."""
-    kinds = [[each for each in findings if each.evidence == kind] for kind in _MOST_TRUSTED_FIRST]
-    kinds = [kind for kind in kinds if kind]
-    trusted = [finding for finding in findings if finding.evidence != WRITTEN_TESTS]
-    passed = all(finding.passed for finding in (findings if require_all else trusted or findings))
-    feedback = "\n\n".join(_report(kind, require_all=require_all) for kind in kinds)
-    return Verdict(passed, _score(kinds), feedback, evidence=kinds[0][0].evidence)
-
-
-def _score(kinds: Sequence[Sequence[Finding]]) -> float:
-    """Each kind is a digit of one number, so no count of lesser tests outweighs one more trusted test."""
+    `results` holds each kind of evidence that there is, the most trusted first.
+    """
+    deciding = [kind for kind in results if require_all or kind != WRITTEN_TESTS] or list(results)
+    passed = all(result.passed for kind in deciding for result in results[kind])
+    # Each kind is a digit of one number, so no count of lesser tests outweighs one more trusted test.
     earned = possible = 0
-    for kind in kinds:
-        earned = earned * (len(kind) + 1) + sum(finding.passed for finding in kind)
-        possible = possible * (len(kind) + 1) + len(kind)
-    return earned / possible
+    for suite in results.values():
+        earned = earned * (len(suite) + 1) + sum(result.passed for result in suite)
+        possible = possible * (len(suite) + 1) + len(suite)
+    feedback = "\n\n".join(_report(kind, results[kind], require_all=require_all) for kind in results)
+    return Verdict(passed, earned / possible, feedback, evidence=deciding[0])
 
 
-def _report(kind: Sequence[Finding], *, require_all: bool) -> str:
-    name, advice = _MOST_TRUSTED_FIRST[kind[0].evidence]
-    failures = [finding for finding in kind if not finding.passed]
+def _report(kind: str, suite: Sequence[TestResult], *, require_all: bool) -> str:
+    name, advice = _WORDING[kind]
+    failures = [result for result in suite if not result.passed]
     if not failures:
-        return f"Passed {len(kind)} of {len(kind)} {name}."
-    lines = [f"Failed {len(failures)} of {len(kind)} {name}. {_ALL_REQUIRED if require_all else advice}"]
+        return f"Passed {len(suite)} of {len(suite)} {name}."
+    lines = [f"Failed {len(failures)} of {len(suite)} {name}. {_ALL_REQUIRED if require_all else advice}"]
     shown = set()
     for failure in failures[:_MOST_FAILURES_SHOWN]:
         output = failure.output.strip()

@@ -4,53 +4,24 @@ An example decides whether an answer passes, so a misread one costs more than a 
 """
 
 import ast
-import builtins
 import math
 import re
 import typing
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import islice
 
-from reflexion_graph.evaluators.code.doctests import doctests, equals, free_names, raises
-from reflexion_graph.evaluators.code.settled import stated_calls
-from reflexion_graph.evaluators.code.stub import (
-    Stub,
-    asked_for,
-    given_code,
-    parsed,
-    prose_signatures,
-    stub_in,
-)
-from reflexion_graph.evaluators.code.syntax import SYNTAXES, called_in
-from reflexion_graph.evaluators.code.values import (
-    bracketed,
-    places_compared,
-    result_at,
-    snippet,
-    spelled,
-    value_at,
-)
+from reflexion_graph.evaluators.code.assertions import equals, raises, stated_calls
+from reflexion_graph.evaluators.code.doctests import doctests
+from reflexion_graph.evaluators.code.python import BUILTINS, free_names, snippet
+from reflexion_graph.evaluators.code.stub import Stub, asked_for, given_code, prose_stubs, stub_in
+from reflexion_graph.evaluators.code.syntax import SYNTAXES, called_in, masked, words
+from reflexion_graph.evaluators.code.values import bracketed, result_at, spelled, value_at
 
 MOST_EXAMPLES = 100
 _MOST_CANDIDATES = 300
 
-_EQUALS = {
-    "rust": "assert_eq!({}, {});",
-    "javascript": "assert.deepStrictEqual({}, {});",
-    "cpp": "assert({} == {});",
-    "java": "assertEquals({1}, {0});",
-    "go": "assertEqual({}, {})",
-}
-_ROUNDED = {
-    "rust": "({0} * {1}).round() / {1}",
-    "javascript": "Math.round({0} * {1}) / {1}",
-    "cpp": "std::round({0} * {1}) / {1}",
-    "java": "Math.round({0} * {1}) / {1}",
-    "go": "math.Round({0} * {1}) / {1}",
-}
-_METHOD_OF = {"rust": "{}::", "cpp": "{}().", "java": "new {}()."}
+_METHOD_OF = {"python": "{}().", "rust": "{}::", "cpp": "{}().", "java": "new {}()."}
 _PRINTS = re.compile(r"(?i)(?<!not )(?<!n't )\bprints?\b(?!\()")
 _RETURNS = re.compile(r"(?i)\breturn(?!s? (?:nothing|none\W*$))", re.MULTILINE)
 # In such a task, "f(1) -> [1, 2]" may be one of several right results, or what a generator yields.
@@ -69,6 +40,7 @@ _CORRECTED = re.compile(rf"[^\n(]{{0,60}}?but (?:it )?{_SHOULD}")
 _RAISES = re.compile(
     rf"[`*# \t]*+(?:{_ARROW}|should|must)? *raises? (?:an? )?`?([A-Z]\w*(?:Error|Exception))"
 )
+_NEXT_LINE = re.compile(r";? *\n")
 # What a bug report says that the code does is not what it should do.
 _DOUBT = re.compile(r"(?i)\b(?:currently|now|today|wrong(?:ly)?|incorrect(?:ly)?|instead|mistakenly)\b")
 _BUG_REPORT = re.compile(r"(?i)\b(?:bug|buggy|fix|mend|broken)\b")
@@ -82,17 +54,8 @@ _OUTPUT = re.compile(
 )
 _ALONE = re.compile(r"(?m)^[ \t]*+(?:[-*] )?`?(?=[-\d\"'\[({])")
 _AFTER_A_VERB = re.compile(r"(?i)\b(?:write|implement|define|function(?= `?\w++[`(,.])) `?(\w+)")
-_PLAIN_TYPES = {*dir(builtins), *typing.__all__, "typing"}
-
-
-@dataclass(frozen=True)
-class _Function:
-    """The function that a task asks for."""
-
-    name: str
-    callee: str
-    parameters: Sequence[str]
-    """Empty where values written as literals are not what it takes and returns."""
+_ASSERTION = re.compile(r"(?m)^[ \t`*-]*+(assert .*)")
+_PLAIN_TYPES = {*BUILTINS, *typing.__all__, "typing"}
 
 
 def read_examples(task: str, language: str = "python") -> list[str]:
@@ -102,7 +65,12 @@ def read_examples(task: str, language: str = "python") -> list[str]:
     task = re.sub(r"\r\n?", "\n", task).replace("\xa0", " ")
     if _PRINTS.search(task) and not _RETURNS.search(task):
         return []  # What such examples show is printed, and a test sees only what is returned.
-    examples = _python_examples(task) if language == "python" else _braced_examples(task, language)
+    if language == "python":
+        examples = _python_examples(task)
+    else:
+        stub = stub_in(task, language)
+        uncommented = re.sub(r"(?m)^[ \t]*+(?:/{2,}+|\*(?!/))!? ?", "", task)
+        examples = _calls(uncommented, {stub.name} if stub else _called(task), stub, language)
     distinct = list(dict.fromkeys(examples))
     results = Counter(call for call, _ in distinct)
     # A call that is given two different results is left out.
@@ -112,154 +80,102 @@ def read_examples(task: str, language: str = "python") -> list[str]:
 def _python_examples(task: str) -> Iterator[tuple[str, str]]:
     """Each example as the call that it is about, and its test."""
     given, stub = given_code(task, "python")
-    declared = {name for piece in given for name in piece.names}
+    declared = {name for piece in given for name in piece.names if name.isidentifier()}
     if stub:
         targets = {stub.name} | set(re.findall(r"(?m)^(?:def|class) (\w+)", task)) - declared
         known = declared | targets
     else:
-        named = declared | set(prose_signatures(task))
-        targets = named or _called(task)
-        known = named | _called(task)
-    in_prose = () if _needs_an_instance(task, stub) else _prose_examples(task, stub, targets)
-    for tree in filter(None, map(snippet, [*doctests(task, known), *_assertions(task, known), *in_prose])):
+        described = prose_stubs(task)
+        targets = declared.union(described) or _called(task)
+        known = targets | _called(task)
+        stub = described.popitem()[1] if len(described) == 1 else None
+    tests = [*doctests(task), *(line.rstrip("` ") for line in _ASSERTION.findall(task)[:_MOST_CANDIDATES])]
+    tests += [test for _, test in _calls(task, targets, stub, "python")]
+    tests += _inputs_and_outputs(task, stub) if stub else []
+    for tree in filter(None, map(snippet, tests)):
         test = ast.unparse(tree)
+        needs = free_names(tree)
         is_session = "\n" in test  # Its earlier steps may change what a call returns.
-        yield test if is_session else next(stated_calls(test, "python"), test), test
-
-
-def _prose_examples(task: str, stub: Stub | None, targets: set[str]) -> Iterator[str]:
-    function = _python_function(task, stub)
-    if not _LOOSE.search(task):
-        claims = [
-            *_calls(task, targets, "python", function),
-            *(_inputs_and_outputs(task, function) if function else ()),
-        ]
-        yield from (equals(call, result, task) for call, result in claims)
-    yield from _errors(task, targets, function)
-
-
-def _braced_examples(task: str, language: str) -> Iterator[tuple[str, str]]:
-    stub = stub_in(task, language)
-    if _LOOSE.search(task) or _needs_an_instance(task, stub):
-        return
-    text = re.sub(r"(?m)^[ \t]*+(?:/{2,}+|\*(?!/))!? ?", "", task)
-    receiver = _receiver(stub, language) if stub else ""
-    for call, result in _calls(text, {stub.name} if stub else _called(task), language, None):
-        got = receiver + call
-        expected = result
-        if places := places_compared(result, task):
-            got = _ROUNDED[language].format(got, f"1e{places}")
-            expected = str(round(float(result), places))
-        elif language == "cpp" and result.startswith("{"):
-            expected = f"decltype({got}){result}"
-        yield call, _EQUALS[language].format(got, expected)
-
-
-def _receiver(stub: Stub, language: str) -> str:
-    """What goes before a method's name to call it."""
-    owner = re.search(r"(?m)^(?:public )?(?:class|impl) (\w+)", stub.enclosing)
-    return _METHOD_OF.get(language, "").format(owner[1]) if owner and "static " not in stub.head else ""
-
-
-def _needs_an_instance(task: str, stub: Stub | None) -> bool:
-    """Whether the examples call methods on an object that the task does not construct."""
-    if stub:
-        return bool(re.search(r"def __init__\(self, ", stub.enclosing))
-    return bool(re.search(r"\b[Cc]lass (?:named |called )?`?(?!Solution)[A-Z]|\b[A-Z]\w++`? class\b", task))
+        if needs <= known and (needs or is_session or called_in(test) & known):
+            yield test if is_session else next(stated_calls(test, "python"), test), test
 
 
 def _called(task: str) -> set[str]:
     """The functions that a task calls, except well-known ones such as `len` and `sqrt`."""
     names = set(re.findall(r"(?<![\w.:])([A-Za-z_]\w++)\(", task))
     wanted = {*asked_for(task, "python"), *_AFTER_A_VERB.findall(task)}
-    return names - ({*dir(builtins), *dir(math)} - wanted)
+    return names - ({*BUILTINS, *dir(math)} - wanted)
 
 
-def _python_function(task: str, stub: Stub | None) -> _Function | None:
-    signatures = prose_signatures(task)
-    if stub:
-        head = f"{stub.enclosing}\n{stub.head}"
-        source = next((text for text in (head, f"{head} pass") if parsed(text)), "")
-    elif len(signatures) == 1:
-        source = "def {}({}): pass".format(*signatures.popitem())
-    else:
+def _receiver(task: str, stub: Stub | None, language: str) -> str | None:
+    """What goes before the function's name to call it. `None` for an object that the task does not build."""
+    if stub is None or not stub.head:
+        names_a_class = r"\b[Cc]lass (?:named |called )?`?(?!Solution)[A-Z]|\b[A-Z]\w++`? class\b"
+        return None if re.search(names_a_class, task) else ""
+    if "def __init__(self, " in stub.head:
         return None
-    tree = parsed(source)
-    found = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)] if tree else []
-    if not (tree and found):
-        return None
-    node = found[-1]
-    owner = tree.body[-1]
-    arguments = [*node.args.posonlyargs, *node.args.args]
-    parameters = [argument.arg for argument in arguments if argument.arg != "self"]
-    types = " ".join(ast.unparse(hint) for hint in (*(a.annotation for a in arguments), node.returns) if hint)
-    in_place = isinstance(node.returns, ast.Constant) and node.returns.value is None
-    plain = set(re.findall(r"\w+", types)) <= _PLAIN_TYPES and not in_place
-    callee = f"{owner.name}().{node.name}" if isinstance(owner, ast.ClassDef) else node.name
-    return _Function(node.name, callee, parameters if plain else ())
+    owner = re.search(r"(?m)^(?:public )?(?:class|impl) (\w+)", masked(stub.head, language))
+    return _METHOD_OF.get(language, "").format(owner[1]) if owner and "static " not in stub.signature else ""
 
 
-def _mentions(
-    text: str, names: set[str], language: str, function: _Function | None
-) -> Iterator[tuple[str, str, int]]:
-    """Each call on literals that stands by itself: its code, what precedes it on its line, and its end."""
-    found = (call for call in re.finditer(r"(?<![\w.])(\w++) ?\(", text) if call[1] in names)
-    for call in islice(found, _MOST_CANDIDATES):
-        before = text[max(call.start() - 200, 0) : call.start()].rpartition("\n")[2]
-        end = bracketed(text, call.end() - 1, language)
-        code = end and spelled(text[call.start() : end], language, call=True)
-        if not (end and code) or _PART_OF_MORE.search(before):
+def _calls(task: str, names: set[str], stub: Stub | None, language: str) -> Iterator[tuple[str, str]]:
+    """Each call on literals that stands by itself and is followed by its outcome, and the test of that."""
+    receiver = _receiver(task, stub, language)
+    if receiver is None:
+        return
+    is_loose = _LOOSE.search(task)
+    reports_a_bug = _BUG_REPORT.search(task)
+    mentions = (found for found in re.finditer(r"(?<![\w.])(\w++) ?\(", task) if found[1] in names)
+    for found in islice(mentions, _MOST_CANDIDATES):
+        before = task[max(found.start() - 200, 0) : found.start()].rpartition("\n")[2]
+        end = bracketed(task, found.end() - 1, language)
+        call = end and spelled(task[found.start() : end], language, call=True)
+        if not (end and call) or _PART_OF_MORE.search(before):
             continue
-        if function and function.name == call[1]:
-            code = function.callee + code.removeprefix(call[1])
-        yield code, before, end
-
-
-def _calls(
-    text: str, names: set[str], language: str, function: _Function | None
-) -> Iterator[tuple[str, str]]:
-    reports_a_bug = _BUG_REPORT.search(text)
-    for call, before, end in _mentions(text, names, language, function):
-        link = _CORRECTED.match(text, end) or _YIELDS.match(text, end)
+        link = _CORRECTED.match(task, end) or _RAISES.match(task, end) or _YIELDS.match(task, end)
         if link is None and language != "python" and before.strip() == ">>>":
-            link = re.compile(r";? *\n").match(text, end)
+            link = _NEXT_LINE.match(task, end)
         if link is None:
             continue
-        sentence = re.split(r"\. ", before)[-1] + re.split(r"\. |\n", text[end : end + 200])[0]
-        describes = _DOUBT.search(sentence) or (reports_a_bug and re.search(_VERB, link[0]))
-        if describes and not re.search(_SHOULD, link[0]):
+        sentence = re.split(r"\. ", before)[-1] + re.split(r"\. |\n", task[end : end + 200])[0]
+        describes = _DOUBT.search(sentence) or (reports_a_bug and re.search(f"{_VERB}|raise", link[0]))
+        if describes and not re.search(f"{_SHOULD}|(?:should|must) raise", link[0]):
             continue
-        if result := result_at(text, link.end(), language):
-            yield call, result.source
+        call = receiver + call if stub and stub.name == found[1] else call
+        if link.re is _RAISES and language == "python":
+            yield call, raises(call, link[1])
+        elif not is_loose and (result := result_at(task, link.end(), language)):
+            yield call, equals(call, result.source, task, language)
 
 
-def _errors(task: str, names: set[str], function: _Function | None) -> Iterator[str]:
-    describes = _DOUBT.search(task) or _BUG_REPORT.search(task)
-    for call, before, end in _mentions(task, names, "python", function):
-        found = _RAISES.match(task, end)
-        if found and (re.search("should|must", found[0]) or not describes) and ">>>" not in before:
-            yield raises(call, found[1])
-
-
-def _assertions(task: str, names: set[str]) -> Iterator[str]:
-    for line in islice(re.finditer(r"(?m)^[ \t`*-]*+(assert .*)", task), _MOST_CANDIDATES):
-        code = line[1].rstrip("` ")
-        tree = snippet(code)
-        if tree and free_names(tree) <= names and (free_names(tree) or called_in(code) & names):
-            yield code
-
-
-def _inputs_and_outputs(task: str, function: _Function) -> Iterator[tuple[str, str]]:
+def _inputs_and_outputs(task: str, stub: Stub) -> Iterator[str]:
     """Examples that leave the function's name out: "Input: ... Output: ...", "For n = 2 ...", `2 -> 4`."""
+    receiver = _receiver(task, stub, "python")
+    parameters = _parameters(stub)
+    if receiver is None or not parameters or _LOOSE.search(task):
+        return
     for pattern, link in ((_INPUT, _OUTPUT), (_ALONE, re.compile(rf"`? *(?:{_ARROW})"))):
         for start in islice(pattern.finditer(task), _MOST_CANDIDATES):
-            arguments, end = _arguments(task, start.end(), function.parameters)
+            arguments, end = _arguments(task, start.end(), parameters)
             output = link.match(task, end) if arguments else None
             if output and (result := result_at(task, output.end(), "python")):
-                yield f"{function.callee}({', '.join(arguments)})", result.source
+                yield equals(f"{receiver}{stub.name}({', '.join(arguments)})", result.source, task, "python")
 
 
-def _arguments(task: str, position: int, parameters: Sequence[str]) -> tuple[list[str], int]:
+def _parameters(stub: Stub) -> list[str]:
+    """None where a literal would stand for an object, such as a linked list, or for a change in place."""
+    match snippet(f"{stub.signature}\n    pass"):
+        case ast.Module([ast.FunctionDef(args=taken, returns=returns)]):
+            arguments = [*taken.posonlyargs, *taken.args]
+            hints = [
+                ast.unparse(hint) for hint in (*(each.annotation for each in arguments), returns) if hint
+            ]
+            if words(" ".join(hints)) <= _PLAIN_TYPES and not (returns and hints[-1] == "None"):
+                return [argument.arg for argument in arguments if argument.arg != "self"]
+    return []
+
+
+def _arguments(task: str, position: int, parameters: list[str]) -> tuple[list[str], int]:
     """One value for each parameter, in the signature's order, or none."""
     names = []
     values = []

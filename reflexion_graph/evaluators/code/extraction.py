@@ -1,13 +1,27 @@
 """Taking the program out of a reply: the block that defines what the task names, and what that needs."""
 
-import re
+import textwrap
 from collections.abc import Sequence
 
-from reflexion_graph.evaluators.code.bodies import dedented, is_body, with_body
-from reflexion_graph.evaluators.code.borrowing import SCAFFOLDING, borrowing, definitions, methods
-from reflexion_graph.evaluators.code.fences import plain_reply
-from reflexion_graph.evaluators.code.stub import Stub, code_blocks, given_code, prose_signatures, stub_in
-from reflexion_graph.evaluators.code.syntax import ELISION, SYNTAXES, Piece, functions_in, pieces, trimmed
+from reflexion_graph.evaluators.code.borrowing import SCAFFOLDING, borrowing
+from reflexion_graph.evaluators.code.fences import code_blocks, plain_reply
+from reflexion_graph.evaluators.code.python import parsed
+from reflexion_graph.evaluators.code.stub import Stub, given_code, stub_in
+from reflexion_graph.evaluators.code.syntax import (
+    ELISION,
+    SYNTAXES,
+    Piece,
+    declared_in,
+    definitions,
+    functions_in,
+    logical_lines,
+    masked,
+    nesting,
+    pieces,
+    trimmed,
+    words,
+)
+from reflexion_graph.evaluators.whole_file import file_text
 
 
 def programs_in(reply: str, task: str, language: str) -> list[str]:
@@ -15,68 +29,62 @@ def programs_in(reply: str, task: str, language: str) -> list[str]:
 
     Code that is broken stays broken, so that the compiler's complaint becomes feedback.
     """
-    syntax = SYNTAXES[language]
+    if language not in SYNTAXES:
+        return [file_text(reply, task, language)]
     given, stub = given_code(task, language)
     blocks = [trimmed(block.text) for block in code_blocks(plain_reply(reply), language)]
-    blocks = [block for block in dict.fromkeys(blocks) if block]
-    sources = _completed(blocks, stub or _described(task, language), language)
+    sources = _completed([block for block in dict.fromkeys(blocks) if block], stub, language)
     programs = []
     for answer in _answers(sources, task, language):
-        others = [piece for source in sources if source != answer for piece in pieces(source, syntax)]
-        code = borrowing(answer, _declarations(others), language)
-        if stub and stub.name in code:
-            # A stub's helpers come along even when the answer does not use them, since its tests may.
-            helpers = [piece for piece in given if piece.kind in ("function", "type") or not piece.names]
-            programs.append(borrowing(code, given, language, always=helpers))
+        others = [piece for source in sources if source != answer for piece in pieces(source, language)]
+        if stub and stub.name in answer:
+            programs.append(borrowing(answer, _lendable(others), language, surroundings=given))
         else:
-            programs.append(borrowing(code, _declarations(given), language))
+            programs.append(borrowing(answer, _lendable([*given, *others]), language))
     return programs
-
-
-def _described(task: str, language: str) -> Stub | None:
-    if language == "python":
-        for name, parameters in prose_signatures(task).items():
-            return Stub(name, f"def {name}({parameters}):")
-    return None
-
-
-def _completed(blocks: Sequence[str], stub: Stub | None, language: str) -> list[str]:
-    """Give the task's signature to a body that came alone."""
-    whole = [dedented(block, language) for block in blocks]
-    if stub is None or any(stub.name in functions_in(block, SYNTAXES[language]) for block in whole):
-        return whole
-    return [
-        with_body(stub, block, language) if is_body(block, stub, language) else source
-        for block, source in zip(blocks, whole, strict=True)
-    ]
 
 
 def _answers(sources: Sequence[str], task: str, language: str) -> list[str]:
     """The blocks that define what the task names, and those that define any part of these again."""
     if len(sources) < 2:
         return list(sources)
-    defined = {source: _defined(source, language) for source in sources if _is_new(source, task, language)}
+    defined = {}
+    for source in sources:
+        # A quotation of the task, or an outline, is no answer.
+        if not (source in task or ELISION.search(source) or stub_in(source, language)):
+            names = (name.rpartition(".")[2] for name in definitions(source, language))
+            defined[source] = {name for name in names if not (SCAFFOLDING.fullmatch(name) or "__" in name)}
     every_name = {name for names in defined.values() for name in names}
-    wanted = every_name & set(re.findall(r"\w+", task)) or every_name
+    wanted = every_name & words(task) or every_name
     parts = {name for names in defined.values() if names & wanted for name in names}
     return [source for source, names in defined.items() if names & parts] or [max(sources, key=len)]
 
 
-def _is_new(source: str, task: str, language: str) -> bool:
-    """Whether a block is more than a quotation of the task, or an outline."""
-    return not (source in task or ELISION.search(source) or stub_in(source, language))
+def _lendable(found: Sequence[Piece]) -> list[Piece]:
+    """Without variables: `n = len(items)` is more often an aside than a global."""
+    return [piece for piece in found if piece.kind != "value" or min(piece.names).isupper()]
 
 
-def _defined(source: str, language: str) -> set[str]:
-    found = pieces(source, SYNTAXES[language])
-    names = definitions(found) | {name for _, name in methods(found, language) if not name.startswith("__")}
-    return {name for name in names if not SCAFFOLDING.fullmatch(name)}
-
-
-def _declarations(found: Sequence[Piece]) -> list[Piece]:
-    """Without statements and variables: `n = len(items)` is more often an aside than a global."""
+def _completed(blocks: Sequence[str], stub: Stub | None, language: str) -> list[str]:
+    """Where no block has the task's function, one that is indented, or defines nothing, is its body."""
+    code = "\n".join(blocks)
+    if stub is None or stub.name in declared_in(code, language).union(functions_in(code, language)):
+        return [textwrap.dedent(block) if block[0].isspace() else block for block in blocks]
     return [
-        piece
-        for piece in found
-        if piece.kind != "statement" and (piece.kind != "value" or all(map(str.isupper, piece.names)))
+        _with_body(stub, block, language) if block[0].isspace() or not definitions(block, language) else block
+        for block in blocks
     ]
+
+
+def _with_body(stub: Stub, body: str, language: str) -> str:
+    if language != "python":
+        code = f"{stub.head}\n{body}"
+        return code + "\n}" * nesting(masked(code, language))
+    *_, (line, mask) = logical_lines(stub.head, language)
+    margin = line.removesuffix(line.lstrip())
+    if mask.rstrip().endswith(":"):  # Otherwise the line is a docstring, which is indented already.
+        margin += "    "
+    # The last is for servers that strip a reply, and with it the indentation of the first line alone.
+    indented = [body, textwrap.indent(textwrap.dedent(body), margin), margin + body.lstrip()]
+    programs = [f"{stub.head}\n{each}" for each in indented if each.startswith(margin)]
+    return next(filter(parsed, programs), programs[0])

@@ -1,27 +1,26 @@
-"""Finding the fenced blocks of a reply, including those that Markdown itself would refuse."""
+"""Finding the blocks of code in a text, including those that Markdown itself would refuse."""
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from reflexion_graph.core.text import without_thinking
-from reflexion_graph.evaluators.code.syntax import SYNTAXES, masked
+from reflexion_graph.evaluators.code.python import parsed
+from reflexion_graph.evaluators.code.syntax import SYNTAXES, definitions, masked, without_prose
 
 # Models open a fence after a list marker or a sentence as readily as on a line of its own.
 _OPENING = re.compile(
     r"(?P<before>[ \t>]*+|(?!\s*(?://|# |\* |/\*))[^`]++(?=`++[\w+#-]*+\s*+$))"
     r"(?P<fence>`{3,}+|~{3,}+)[\s{.]*+(?P<tag>[\w+#-]*+)[^`]*"
 )
-_ONE_LINE = re.compile(r"\s*```(?:(python|rust|javascript|js|cpp|java|go) )?([^`]+)```\s*")
 
 
 class Block(NamedTuple):
     tag: str
     """The language that the fence names, in lower case, or nothing."""
     text: str
-    lead: str = ""
-    """The text between the block before and this one."""
-    is_closed: bool = True
+    is_closed: bool
 
 
 def plain_reply(reply: str) -> str:
@@ -29,34 +28,45 @@ def plain_reply(reply: str) -> str:
     return re.sub(r"<\|\w+\|>\s*\Z", "", without_thinking(re.sub(r"\r\n?", "\n", reply)))
 
 
-def fenced_blocks(text: str) -> Iterator[Block]:
+def code_blocks(text: str, language: str) -> list[Block]:
+    """The stretches of `text` that may be code in `language`."""
+    if language == "python" and parsed(text):
+        return [Block("", text, is_closed=True)]
+    fenced = [
+        block if block.is_closed else block._replace(text=without_prose(block.text, language))
+        for block in fenced_blocks(text)
+    ]
+    blocks = [block for block in fenced if block.text.strip()]
+    blocks = [block for block in blocks if block.tag in (*SYNTAXES[language].tags, "")] or blocks
+    # Code may come before the first fence, as when the prompt itself opened the block.
+    lead = takewhile(lambda line: not _OPENING.fullmatch(line), text.split("\n"))
+    bare = Block("", without_prose("\n".join(lead), language), is_closed=False)
+    return [bare, *blocks] if definitions(bare.text, language) or not blocks else blocks
+
+
+def fenced_blocks(text: str) -> list[Block]:
     """Each block in order. One whose closing fence was cut off runs to the end of the text."""
     lines = iter(text.split("\n"))
-    lead = ""
-    for line in lines:
-        if inline := _ONE_LINE.fullmatch(line):
-            yield Block(inline[1] or "", inline[2].strip(), lead)
-        elif opening := _OPENING.fullmatch(line):
-            inside, is_closed = _inside(opening, lines)
-            yield Block(opening["tag"].lower(), inside, lead + opening["before"], is_closed)
-        lead = "" if inline or opening else f"{lead}{line}\n"
+    return [_block(opening, lines) for opening in map(_OPENING.fullmatch, lines) if opening]
 
 
-def _inside(opening: re.Match[str], lines: Iterator[str]) -> tuple[str, bool]:
+def _block(opening: re.Match[str], lines: Iterator[str]) -> Block:
+    """Take from `lines` up to the fence that closes `opening`."""
     fence, before = opening.group("fence", "before")
+    tag = opening["tag"].lower()
     margin = "" if before.strip(" \t>") else before
     kept: list[str] = []
     for whole_line in lines:
         line = "" if whole_line == margin.rstrip() else whole_line.removeprefix(margin)
-        closing = re.fullmatch(rf"([^{fence[0]}]*+){fence}{fence[0]}*+(\s*|[ <][^`'\"]*)", line)
-        code = closing[1] if closing else ""
-        # A fence that is indented further, or is in a comment, belongs to the code.
-        is_own = code.lstrip()[:1] in "/*#" if code.strip() else len(margin + code) >= len(before) + 4
-        text = "\n".join([*kept, code] if code.strip() else kept) if closing else ""
-        if closing and not is_own and not _is_unfinished(text, opening["tag"].lower()):
-            return text, True
+        if closing := re.fullmatch(rf"([^{fence[0]}]*+){fence}{fence[0]}*+(\s*|[ <][^`'\"]*)", line):
+            code = closing[1]
+            # A fence that is indented further, or is in a comment, belongs to the code.
+            is_own = code.lstrip()[:1] in "/*#" if code.strip() else len(margin + code) >= len(before) + 4
+            text = "\n".join([*kept, code] if code.strip() else kept)
+            if not (is_own or _is_unfinished(text, tag)):
+                return Block(tag, text, is_closed=True)
         kept.append(line)
-    return "\n".join(kept), False
+    return Block(tag, "\n".join(kept), is_closed=False)
 
 
 def _is_unfinished(text: str, tag: str) -> bool:
@@ -64,5 +74,4 @@ def _is_unfinished(text: str, tag: str) -> bool:
     if tag in ("markdown", "md"):
         fences = re.findall(r"(?m)^ {0,3}```++(\w?)", text)
         return len(fences) % 2 == 1 and bool(fences[-1])
-    syntax = SYNTAXES["python"]
-    return tag in syntax.tags and masked(f"{text}\n\n.", syntax).endswith('"')
+    return tag in SYNTAXES["python"].tags and masked(f"{text}\n\n.", "python").endswith('"')

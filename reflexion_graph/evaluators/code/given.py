@@ -7,17 +7,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 from reflexion_graph.core.text import shorten
-from reflexion_graph.evaluators.code.stub import FILENAME, stub_in
-from reflexion_graph.evaluators.code.syntax import (
-    SYNTAXES,
-    logical_lines,
-    masked,
-    nesting,
-    pieces,
-    syntax_like,
-)
+from reflexion_graph.evaluators.code.python import FILENAME, PARSE_ERRORS
+from reflexion_graph.evaluators.code.stub import stub_in
+from reflexion_graph.evaluators.code.syntax import SYNTAXES, logical_lines, masked, nesting, pieces
 from reflexion_graph.tools.sandbox import LANGUAGES
 
+_IMPORT = re.compile(r"(?:import|from) [^;]*")
+_ASSERTIONS = re.compile(r"(?:assert[\w.!]*+(?! ?=)[^;]*+;?\s*+)++")
 _CHECKING_CALL = re.compile(r"(?i)assert|check|test|verify|validate|expect|raises|main|fail")
 _FAILING = re.compile(r"(?i)assert|expect|throw|panic|fatal|exit|abort|unwrap|\b(?:return|Err)\b")
 
@@ -27,19 +23,36 @@ def given_tests(tests: Sequence[str] | str, task: str, language: str) -> list[st
     sources = [tests] if isinstance(tests, str) else tests
     if not isinstance(sources, Sequence) or not all(isinstance(source, str) for source in sources):
         raise TypeError("`tests` must be a string or a list of strings, each of them source code.")
-    cleaned = (
-        textwrap.dedent(re.sub(r"\r\n?", "\n", each.removeprefix("\ufeff"))).strip() for each in sources
-    )
     found: list[str] = []
-    for source in filter(None, cleaned):
-        found += _python_tests(source, task) if language == "python" else _statements(source, language)
-    return list(dict.fromkeys(found))
+    for raw in sources:
+        source = textwrap.dedent(re.sub(r"\r\n?", "\n", raw.removeprefix("\ufeff"))).strip()
+        if source and language == "python":
+            source = _checked_python(source, task)
+        elif source and language in SYNTAXES:
+            _check_braced(source, language)
+        found += _split(source, language)
+    return list(dict.fromkeys(filter(None, found)))
 
 
-def _python_tests(source: str, task: str) -> list[str]:
+def _split(source: str, language: str) -> list[str]:
+    """A test for each assertion. Any other statement may leave state for the next, so then all are one."""
+    imports = []
+    assertions = []
+    for line, mask in logical_lines(source, language):
+        if language == "python" and _IMPORT.fullmatch(mask):
+            imports.append(line)
+        elif _ASSERTIONS.fullmatch(mask):
+            assertions.append(line)
+        elif mask.strip():
+            return [source]
+    return ["\n".join([*imports, each]) for each in assertions] if len(assertions) > 1 else [source]
+
+
+def _checked_python(source: str, task: str) -> str:
+    """`source`, and a call of its `check` if it has HumanEval's form."""
     try:
         tree = ast.parse(source, FILENAME)
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+    except PARSE_ERRORS as error:
         reason = f"{error.msg}, line {error.lineno}" if isinstance(error, SyntaxError) else str(error)
         raise ValueError(f"A given test is not Python ({reason}): {glimpse(source)}") from None
     used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
@@ -49,29 +62,19 @@ def _python_tests(source: str, task: str) -> list[str]:
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
         and not (node.name in used or node.name.startswith("test"))
     }
-    if "check" in uncalled:  # HumanEval's form.
+    if "check" in uncalled:
         stub = stub_in(task, "python")
         if stub is None:
             raise ValueError("The given tests define `check` and never call it. End them with `check(name)`.")
-        return [f"{source}\n\ncheck({stub.name})"]
+        return f"{source}\n\ncheck({stub.name})"
     reached = [node for top in tree.body if top not in uncalled.values() for node in ast.walk(top)]
-    if not any(map(_can_fail, reached)) or any(map(_asserts_a_tuple, reached)):
+    # `assert (f(1) == 2, "why")` always holds.
+    asserts_a_tuple = any(
+        isinstance(each, ast.Assert) and isinstance(each.test, ast.Tuple) for each in reached
+    )
+    if asserts_a_tuple or not any(map(_can_fail, reached)):
         raise _checks_nothing(source, "python")
-    imports = [node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
-    checks = [node for node in tree.body if isinstance(node, ast.Assert)]
-    # Anything else may be state that one assertion leaves for the next, so then they run together.
-    if len(checks) < 2 or len(imports) + len(checks) < len(tree.body):
-        return [source]
-    lines = source.encode().split(b"\n")
-    preamble = [_source_of(node, lines) for node in imports]
-    return ["\n".join([*preamble, _source_of(check, lines)]) for check in checks]
-
-
-def _source_of(node: ast.stmt, lines: Sequence[bytes]) -> str:
-    """As `ast.get_source_segment`, which splits the whole source again for each node."""
-    own = list(lines[node.lineno - 1 : node.end_lineno])
-    own[-1] = own[-1][: node.end_col_offset]
-    return b"\n".join(own)[node.col_offset :].decode()
+    return source
 
 
 def _can_fail(node: ast.AST) -> bool:
@@ -87,31 +90,20 @@ def _can_fail(node: ast.AST) -> bool:
     return False
 
 
-def _asserts_a_tuple(node: ast.AST) -> bool:
-    """`assert (f(1) == 2, "why")` always holds."""
-    return isinstance(node, ast.Assert) and isinstance(node.test, ast.Tuple)
-
-
-def _statements(source: str, language: str) -> list[str]:
-    syntax = syntax_like(language)
-    if language in SYNTAXES:
-        if nesting(masked(source, syntax)):
-            raise ValueError(f"A given test has a bracket that is not paired: {glimpse(source)}")
-        if not _FAILING.search(masked(_without_uncalled(source, language), syntax)):
-            raise _checks_nothing(source, language)
-    lines = [(line, mask) for line, mask in logical_lines(source, syntax) if mask.strip()]
-    return [line for line, _ in lines] if all(mask.startswith("assert") for _, mask in lines) else [source]
-
-
-def _without_uncalled(source: str, language: str) -> str:
-    mentions = Counter(re.findall(r"\w+", masked(source, SYNTAXES[language])))
-    return "\n".join(
+def _check_braced(source: str, language: str) -> None:
+    mask = masked(source, language)
+    if nesting(mask):
+        raise ValueError(f"A given test has a bracket that is not paired: {glimpse(source)}")
+    mentions = Counter(re.findall(r"\w+", mask))
+    reached = [
         piece.text
-        for piece in pieces(source, SYNTAXES[language])
+        for piece in pieces(source, language)
         if piece.kind in ("statement", "value")
         or "#[test]" in piece.text
-        or (piece.kind != "import" and any(name == "main" or mentions[name] > 1 for name in piece.names))
-    )
+        or (piece.is_definition and any(name == "main" or mentions[name] > 1 for name in piece.names))
+    ]
+    if not _FAILING.search(masked("\n".join(reached), language)):
+        raise _checks_nothing(source, language)
 
 
 def _checks_nothing(source: str, language: str) -> ValueError:

@@ -113,11 +113,15 @@ class Piece:
     text: str
     kind: Literal["import", "function", "type", "value", "statement"]
     names: frozenset[str]
+    """What it binds. An import that may bind anything, such as an `#include`, is its own name."""
+
+    @property
+    def is_definition(self) -> bool:
+        return self.kind in ("function", "type")
 
 
-def syntax_like(language: str) -> Syntax:
-    """A language that a user added is taken to quote and comment as C does."""
-    return SYNTAXES.get(language, SYNTAXES["cpp"])
+def words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text))
 
 
 def called_in(text: str) -> set[str]:
@@ -130,12 +134,14 @@ def trimmed(code: str) -> str:
     return re.sub(r"\A(?:[^\S\n]*+\n)+", "", code).rstrip()
 
 
-def masked(code: str, syntax: Syntax) -> str:
+def masked(code: str, language: str) -> str:
     """`code` at the same length, with comments blanked and each string, line breaks too, filled with `"`."""
 
     def fill(found: re.Match[str]) -> str:
         return re.sub(r"[^\n]", " ", found[0]) if found["comment"] else '"' * len(found[0])
 
+    # A language that a user added is taken to quote and comment as C does.
+    syntax = SYNTAXES.get(language, SYNTAXES["cpp"])
     return re.sub(f"(?P<comment>{syntax.comments})|{syntax.strings}", fill, code)
 
 
@@ -144,19 +150,9 @@ def nesting(mask: str) -> int:
     return sum(map(mask.count, "([{")) - sum(map(mask.count, ")]}"))
 
 
-def closing(mask: str, opening: int, *, within: int) -> int | None:
-    """The index just past the bracket that closes the one at `opening`."""
-    depth = 0
-    for bracket in re.compile(r"[][(){}]").finditer(mask, opening, opening + within):
-        depth += 1 if bracket[0] in "([{" else -1
-        if depth == 0:
-            return bracket.end()
-    return None
-
-
-def logical_lines(code: str, syntax: Syntax) -> Iterator[tuple[str, str]]:
+def logical_lines(code: str, language: str) -> Iterator[tuple[str, str]]:
     """Each line and its mask, joined to the next while a string or a bracket is open."""
-    mask = masked(code, syntax)
+    mask = masked(code, language)
     start = depth = 0
     end = -1
     for line in mask.split("\n"):
@@ -169,27 +165,27 @@ def logical_lines(code: str, syntax: Syntax) -> Iterator[tuple[str, str]]:
             start = end + 1
 
 
-def without_prose(text: str, syntax: Syntax) -> str:
+def without_prose(text: str, language: str) -> str:
     """Drop each unindented sentence, and whatever follows it until the next import or declaration."""
     kept: list[str] = []
     in_prose = False
-    for line, mask in logical_lines(text, syntax):
+    for line, mask in logical_lines(text, language):
         if mask[:1].strip() and _PROSE.fullmatch(line.rstrip()):
             in_prose = True
-        elif in_prose and (_OPENS_CODE.match(line) or _piece(line, mask, syntax).kind != "statement"):
+        elif _OPENS_CODE.match(line) or _piece(line, mask, language).kind != "statement":
             in_prose = False
-        elif in_prose and not kept and line[:1].isspace() and line.strip():
+        elif not kept and line[:1].isspace() and line.strip():
             in_prose = False  # An indented body, after a sentence that introduces it.
         if not in_prose and (kept or line.strip()):
             kept.append(line)
     return "\n".join(kept).rstrip()
 
 
-def pieces(code: str, syntax: Syntax) -> list[Piece]:
+def pieces(code: str, language: str) -> list[Piece]:
     """`code` cut at the top level. Joined by line breaks, the pieces give it back."""
     groups: list[tuple[list[str], list[str]]] = []
     above: list[str] = []
-    for line, mask in logical_lines(code, syntax):
+    for line, mask in logical_lines(code, language):
         if not mask.strip() or _INTRODUCES.match(mask):
             above.append(line)
             continue
@@ -201,38 +197,51 @@ def pieces(code: str, syntax: Syntax) -> list[Piece]:
     if not groups:
         groups.append(([], []))
     groups[-1][0].extend(above)
-    return [_piece("\n".join(lines), "\n".join(masks), syntax) for lines, masks in groups]
+    return [_piece("\n".join(lines), "\n".join(masks), language) for lines, masks in groups]
 
 
-def functions_in(code: str, syntax: Syntax) -> dict[str, int]:
+def declared_in(code: str, language: str) -> set[str]:
+    """The names that `code` binds at the top level."""
+    return {name for piece in pieces(code, language) for name in piece.names}
+
+
+def definitions(code: str, language: str) -> set[str]:
+    """The names of the top-level functions and types, and of their methods, written `Type.method`."""
+    names: set[str] = set()
+    for piece in pieces(code, language):
+        names |= piece.names if piece.is_definition else set()
+        body = masked(piece.text, language) if piece.kind == "type" else ""
+        margin = min(re.findall(r"\n([ \t]+)\w", body), key=len, default="")
+        members = re.finditer(rf"\n{margin}(?=\w)(?:{SYNTAXES[language].defines})", body)
+        names |= {f"{min(piece.names)}.{each['function']}" for each in members if each["function"]}
+    return names
+
+
+def functions_in(code: str, language: str) -> dict[str, int]:
     """Each function that `code` declares, at any depth, and where its last declaration starts."""
-    mask = masked(code, syntax)
-    defines = re.compile(syntax.defines)
-    starts = {}
-    for statement in re.finditer(r"(?m)(?:^|(?<=[{};]))[ \t]*+(?=\w)", mask):
-        found = defines.match(mask, statement.end())
-        if found and found["function"]:
-            starts[found["function"]] = statement.start()
-    return starts
+    declaration = rf"(?m)(?:^|(?<=[{{}};]))[ \t]*+(?=\w)(?={SYNTAXES[language].defines})"
+    found = re.finditer(declaration, masked(code, language))
+    return {each["function"]: each.start() for each in found if each["function"]}
 
 
-def _piece(text: str, mask: str, syntax: Syntax) -> Piece:
-    if re.match(syntax.imports, mask):
-        return Piece(text, "import", _imported(text, mask))
-    found = re.match(syntax.defines, mask)
+def _piece(text: str, mask: str, language: str) -> Piece:
+    if re.match(SYNTAXES[language].imports, mask):
+        return Piece(text, "import", frozenset(_imported(text, mask)))
+    found = re.match(SYNTAXES[language].defines, mask)
     for kind in ("function", "type", "value"):
         if found and found[kind]:
             return Piece(text, kind, frozenset({found[kind].strip()}))
     return Piece(text, "statement", frozenset())
 
 
-def _imported(text: str, mask: str) -> frozenset[str]:
-    """The names that an import binds, or none where it may bind any."""
-    if "*" in mask or re.match(r"#|package|using namespace", mask):
-        return frozenset()
+def _imported(text: str, mask: str) -> set[str]:
+    if mask.startswith("package"):
+        return {"(package)"}  # A file has only one.
+    if "*" in mask or mask.startswith(("#", "using namespace")):
+        return {"".join(mask.split())}
     if "=" in mask:
-        return frozenset(re.findall(r"\w+", mask.partition("=")[0])[1:])
+        return words(mask.partition("=")[0]) - {"const", "let", "var"}
     if re.fullmatch(r'import[\s(")]+', mask):
-        return frozenset(re.findall(r'\b(\w++)"', text))
+        return set(re.findall(r'\b(\w++)"', text))
     bound = re.sub(r'^from \S+|\bfrom "+|\b\w++(?:::|\s++as\b)', " ", mask)
-    return frozenset(re.findall(r"\w+", bound)) - {"import", "use", "using", "pub", "static", "self"}
+    return words(bound) - {"import", "use", "using", "pub", "static", "self"}

@@ -1,6 +1,6 @@
 import pytest
 
-from reflexion_graph.evaluators.code.settled import not_settled_by
+from reflexion_graph.evaluators.code.assertions import not_settled_by
 
 ONE = "assert f(1) == 1"
 
