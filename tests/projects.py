@@ -6,7 +6,6 @@ import time
 from pathlib import Path
 
 from reflexion_graph.runtime.calls import BLOCKING, run_blocking
-from reflexion_graph.tools.workspace.repository import workspaces_of
 
 SHOP = {
     "shop/__init__.py": "",
@@ -67,7 +66,7 @@ def edited(repository, script):
     """The diff that a shell script makes in a workspace, and the files that were dropped from it."""
 
     async def edit():
-        async with workspaces_of(repository).borrow(BLOCKING) as workspace:
+        async with repository.borrow(BLOCKING) as workspace:
             shell(workspace.folder, script)
             return workspace.diff()
 

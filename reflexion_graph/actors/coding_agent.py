@@ -1,6 +1,7 @@
 """The built-in coding agent: a ReAct agent that is confined to its workspace."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, cast
 
 from langchain_core.messages import BaseMessage
@@ -17,7 +18,6 @@ from reflexion_graph.models import Model
 from reflexion_graph.prompts.repository import CODING_AGENT, RUN_COMMAND
 from reflexion_graph.runtime.calls import AWAITED, BLOCKING, Calls, run_blocking
 from reflexion_graph.tools.workspace.file_tools import file_tools
-from reflexion_graph.tools.workspace.repository import Workspaces
 from reflexion_graph.tools.workspace.workspace import Workspace
 
 _LONGEST_TRANSCRIPT = 6_000
@@ -25,18 +25,17 @@ _LONGEST_RESULT = 10_000
 
 
 class CodingAgent:
-    def __init__(self, model: Model, workspaces: Workspaces, max_steps: int) -> None:
+    def __init__(self, model: Model, max_steps: int) -> None:
         if max_steps < 1:
             raise ValueError(f"max_steps must be at least 1, not {max_steps}.")
         self._model = model
-        self._workspaces = workspaces
         self._max_steps = max_steps
 
     async def edit(
         self, workspace: Workspace, messages: Sequence[BaseMessage], calls: Calls
     ) -> tuple[str, str | None]:
         """Run the agent. Returns a transcript of its steps, and why it did not finish, if it did not."""
-        tools = await calls.run(lambda: [*file_tools(workspace), *self._command_tools(workspace)])
+        tools = await calls.run(lambda: file_tools(workspace) + _command_tools(workspace))
         agent = cast("Pregel[Any]", await ToolAgent(self._model, tools, CODING_AGENT, None).open(calls))
         # A resumed run gets a clean workspace, so the agent must not resume halfway through its edits.
         agent = agent.copy({"checkpointer": False})
@@ -52,33 +51,27 @@ class CodingAgent:
             return transcript(watcher.trajectory, _LONGEST_TRANSCRIPT), failure.feedback
         return transcript(watcher.trajectory, _LONGEST_TRANSCRIPT), None
 
-    def _command_tools(self, workspace: Workspace) -> list[BaseTool]:
-        async def check(calls: Calls) -> str:
-            return str(await self._workspaces.run(workspace, self._workspaces.check, calls))
 
-        async def execute(command: str, calls: Calls) -> str:
-            result = await self._workspaces.run(workspace, command.replace("\0", "") or "true", calls)
-            return f"{shorten(result.printed, _LONGEST_RESULT)}\n[exit status {result.exit_code}]".lstrip(
-                "\n"
-            )
+def _command_tools(workspace: Workspace) -> list[BaseTool]:
+    async def check(calls: Calls) -> str:
+        return str(await workspace.run(calls))
 
-        def run_check() -> str:
-            """Run the check on the files as they are now."""
-            return run_blocking(check(BLOCKING))
+    async def execute(calls: Calls, command: str) -> str:
+        result = await workspace.run(calls, command.replace("\0", "") or "true")
+        return f"{shorten(result.printed, _LONGEST_RESULT)}\n[exit status {result.exit_code}]".lstrip("\n")
 
-        async def arun_check() -> str:
-            return await check(AWAITED)
+    def run_check() -> str:
+        """Run the check on the files as they are now."""
+        return run_blocking(check(BLOCKING))
 
-        def run_command(command: str) -> str:
-            return run_blocking(execute(command, BLOCKING))
+    def run_command(command: str) -> str:
+        return run_blocking(execute(BLOCKING, command))
 
-        async def arun_command(command: str) -> str:
-            return await execute(command, AWAITED)
-
-        description = RUN_COMMAND.format(
-            seconds=self._workspaces.timeout, network="a" if self._workspaces.sandbox.network else "no"
-        )
-        return [
-            StructuredTool.from_function(run_check, arun_check),
-            StructuredTool.from_function(run_command, arun_command, description=description),
-        ]
+    project = workspace.snapshot.project
+    description = RUN_COMMAND.format(
+        seconds=project.timeout, network="a" if project.sandbox.network else "no"
+    )
+    return [
+        StructuredTool.from_function(run_check, partial(check, AWAITED)),
+        StructuredTool.from_function(run_command, partial(execute, AWAITED), description=description),
+    ]

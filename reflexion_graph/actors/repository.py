@@ -18,7 +18,7 @@ from reflexion_graph.prompts import repository as prompts
 from reflexion_graph.prompts.template import quoted
 from reflexion_graph.runtime.calls import Calls, Step
 from reflexion_graph.tools.workspace.git import GitError
-from reflexion_graph.tools.workspace.repository import REMARKS, Repository, workspaces_of
+from reflexion_graph.tools.workspace.repository import REMARKS, Repository, require_repository
 
 
 def repository_actor(
@@ -39,24 +39,24 @@ def repository_actor(
         timeout: Seconds for `command` in one trial.
         max_steps: The most model turns of the built-in agent in one trial.
     """
-    workspaces = workspaces_of(repository)
+    require_repository(repository)
     agent: AgentCommand | CodingAgent
     if command is not None and model is None:
         agent = AgentCommand(command, timeout)
     elif model is not None and command is None:
-        agent = CodingAgent(Model(model), workspaces, max_steps)
+        agent = CodingAgent(Model(model), max_steps)
     else:
         raise ValueError("Give either a `model` for the built-in agent, or the `command` of your own.")
 
     async def act(given: dict[str, Any], config: RunnableConfig | None, calls: Calls) -> dict[str, Any]:
         messages = convert_to_messages(given["messages"])
-        baseline = await workspaces.baseline(calls)
-        if baseline.result.passed:
+        baseline = await repository.baseline(calls)
+        if baseline.passed:
             return {"messages": [*messages, AIMessage(prompts.NO_CHANGE)]}
-        async with workspaces.borrow(calls) as workspace:
-            steps, unfinished = await agent.edit(workspace, _briefed(messages, str(baseline.result)), calls)
+        async with repository.borrow(calls) as workspace:
+            steps, unfinished = await agent.edit(workspace, _briefed(messages, str(baseline)), calls)
             try:
-                diff, dropped = await calls.run(lambda: workspace.diff(baseline.made))
+                diff, dropped = await calls.run(workspace.diff)
             except GitError as error:
                 raise TrialFailed(f"git cannot store your changes: {error}") from error
         # The steps go in one short message, so that most of the reflector's prompt is left for the diff.

@@ -80,7 +80,7 @@ def _play(model: Any, code: str, folder: str) -> bool:
     section("It writes a rule", "\n".join(rule.text for rule in learned.rules) or "(none)", "cyan")
 
     section("A different task, in a new conversation", second)
-    return narrated(graph, {"task": second})["success"]
+    return bool(narrated(graph, {"task": second})["success"])
 
 
 def _run(answer: str, code: str) -> list[Any]:

@@ -59,7 +59,6 @@ def fix(task: str | None, **given: Any) -> None:
     from reflexion_graph.runtime.calls import BLOCKING, run_blocking
     from reflexion_graph.tools import Repository
     from reflexion_graph.tools.sandbox import Sandbox
-    from reflexion_graph.tools.workspace.repository import workspaces_of
 
     sandbox = Sandbox(
         confinement="unconfined" if options.unconfined else "auto",
@@ -73,7 +72,7 @@ def fix(task: str | None, **given: Any) -> None:
         timeout=options.timeout,
         sandbox=sandbox,
     )
-    workspaces_of(repository).warn = partial(section, "Not in the copy", colour="yellow")
+    repository.warn = partial(section, "Not in the copy", colour="yellow")
     built_in = options.model if options.agent is None else None
     graph = create_reflexion(
         options.model,
@@ -90,7 +89,7 @@ def fix(task: str | None, **given: Any) -> None:
     )
     _take_signals_as_ctrl_c()
     with repository:
-        baseline = run_blocking(workspaces_of(repository).baseline(BLOCKING)).result
+        baseline = run_blocking(repository.baseline(BLOCKING))
         if baseline.passed:
             _report_passing(options.as_json)
             return

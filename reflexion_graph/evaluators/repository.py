@@ -10,12 +10,13 @@ from reflexion_graph.evaluators.cheating import in_files, in_results
 from reflexion_graph.evaluators.protocol import WaitingEvaluator
 from reflexion_graph.prompts import repository as prompts
 from reflexion_graph.runtime.calls import Calls
-from reflexion_graph.tools.workspace.changes import Change, write_changes
-from reflexion_graph.tools.workspace.check import CheckResult
-from reflexion_graph.tools.workspace.copy import matches
+from reflexion_graph.runtime.files import write_files
+from reflexion_graph.tools.workspace.changes import FileChange
 from reflexion_graph.tools.workspace.git import GitError
+from reflexion_graph.tools.workspace.listing import as_patterns, matches
 from reflexion_graph.tools.workspace.output import share_passed
-from reflexion_graph.tools.workspace.repository import REMARKS, Repository, workspaces_of
+from reflexion_graph.tools.workspace.repository import REMARKS, Repository, require_repository
+from reflexion_graph.tools.workspace.result import CheckResult
 from reflexion_graph.tools.workspace.workspace import Workspace
 
 _FENCED_DIFF = re.compile(r"(?ms)^(`{3,})(?:diff|patch)\n(.*?)^\1$")
@@ -34,8 +35,8 @@ class RepositoryCheck(WaitingEvaluator):
     language = "diff"
 
     def __init__(self, repository: Repository, *, allow_test_changes: Sequence[str] = ()) -> None:
-        self._workspaces = workspaces_of(repository)
-        self._allowed = [allow_test_changes] if isinstance(allow_test_changes, str) else allow_test_changes
+        self._repository = require_repository(repository)
+        self._allowed = as_patterns(allow_test_changes)
 
     def extract(self, reply: str, task: str) -> str:
         """The diff in a reply, byte for byte."""
@@ -44,9 +45,9 @@ class RepositoryCheck(WaitingEvaluator):
         return fenced[2] if (fenced := _FENCED_DIFF.search(reply)) else ""
 
     async def judge(self, attempt: Attempt, calls: Calls) -> Verdict:
-        baseline = (await self._workspaces.baseline(calls)).result
+        baseline = await self._repository.baseline(calls)
         if diff := self.extract(attempt.answer, attempt.task):
-            async with self._workspaces.borrow(calls) as workspace:
+            async with self._repository.borrow(calls) as workspace:
                 verdict = await self._judge(diff, workspace, baseline, calls)
         elif baseline.passed:
             verdict = Verdict(True, feedback="The check passes already.", evidence="check")
@@ -69,29 +70,23 @@ class RepositoryCheck(WaitingEvaluator):
         if verdict.passed and added:
             code = [change for change in changes if change.path not in added]
             await calls.run(workspace.reset)
-            await calls.run(lambda: write_changes(code, workspace.folder))
-            if not (alone := await self._run(code, workspace, baseline, calls)).passed:
+            await calls.run(lambda: write_files({each.path: each.after for each in code}, workspace.folder))
+            alone = await self._run(code, workspace, baseline, calls)
+            if not alone.passed:
                 return _rejected(
                     prompts.NEEDS_TEST_CHANGES.format(paths=", ".join(added), failure=alone.feedback)
                 )
         return verdict
 
     async def _run(
-        self, changes: Sequence[Change], workspace: Workspace, baseline: CheckResult, calls: Calls
+        self, changes: Sequence[FileChange], workspace: Workspace, baseline: CheckResult, calls: Calls
     ) -> Verdict:
-        result = await self._workspaces.run(workspace, self._workspaces.check, calls)
-        details = {"exit_code": result.exit_code, "output": result.output}
+        result = await workspace.run(calls)
         if result.exit_code != 0:
-            score = max(share_passed(result.printed), _LEAST_HONEST_SCORE)
-            return Verdict(False, score, str(result), details, evidence="check")
+            return replace(result.verdict(), score=max(share_passed(result.printed), _LEAST_HONEST_SCORE))
         if not result.passed:
             return _rejected(str(result))
-        changed_tests = [change.path for change in changes if matches(change.path, self._allowed)]
-        guarded = [change for change in changes if change.path not in changed_tests]
-        objection = in_results.objection(baseline, result, changed_tests) or in_files.added_skip(
-            guarded, result
-        )
-        return _rejected(objection) if objection else Verdict(True, details=details, evidence="check")
+        return result.verdict(in_results.objection(baseline, result, changes, self._allowed))
 
 
 def _rejected(feedback: str) -> Verdict:

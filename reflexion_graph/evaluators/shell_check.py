@@ -2,9 +2,7 @@
 
 import logging
 import os
-import shlex
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,20 +15,12 @@ from reflexion_graph.prompts.repository import EXITS_EARLY
 from reflexion_graph.prompts.shell_check import MEND_FILE, WRITE_FILE
 from reflexion_graph.prompts.template import quoted
 from reflexion_graph.runtime.calls import Calls
+from reflexion_graph.runtime.files import File
 from reflexion_graph.tools.sandbox import LANGUAGES, Sandbox
-from reflexion_graph.tools.sandbox.policy import check_timeout
-from reflexion_graph.tools.workspace.changes import Change, File
-from reflexion_graph.tools.workspace.check import (
-    CheckResult,
-    project_sandbox,
-    run_check,
-    without_closing_filters,
-)
-from reflexion_graph.tools.workspace.copy import LEFT_OUT, StrPath, copy_folder, existing_folder
-from reflexion_graph.tools.workspace.output import share_passed, why_it_never_ran
-from reflexion_graph.tools.workspace.watchdog import scratch_folder
-
-logger = logging.getLogger(__name__)
+from reflexion_graph.tools.workspace.changes import FileChange
+from reflexion_graph.tools.workspace.listing import LEFT_OUT, StrPath, as_patterns
+from reflexion_graph.tools.workspace.project import Project, Scratch, as_line, without_closing_filters
+from reflexion_graph.tools.workspace.result import CheckResult
 
 _ANSWER_FILE = "answer.txt"
 _LONGEST_FILE_SHOWN = 100_000
@@ -69,24 +59,18 @@ class ShellCheck(WaitingEvaluator):
         timeout: float = 120,
         sandbox: Sandbox | None = None,
     ) -> None:
-        self._command = without_closing_filters(command) if isinstance(command, str) else [*map(str, command)]
-        self._line = self._command if isinstance(self._command, str) else shlex.join(self._command)
-        if not self._line.strip():
-            raise ValueError("ShellCheck needs a command, such as `pytest -q`.")
         if file is not None and apply is not None:
             raise ValueError("Give ShellCheck a `file` or an `apply` function, not both.")
-        check_timeout(timeout)
-        self._file = Path(_ANSWER_FILE if file is None else file)
-        self._folder = Path(folder)
-        self._apply = apply
-        self._write = write
-        self._leave_out = [leave_out] if isinstance(leave_out, str) else leave_out
-        self._timeout = timeout
+        command = without_closing_filters(command) if isinstance(command, str) else [*map(str, command)]
         sandbox = sandbox or Sandbox()
         readable = [allow_read] if isinstance(allow_read, str | os.PathLike) else allow_read
-        self._sandbox = replace(
+        sandbox = replace(
             sandbox, readable=(*sandbox.readable, *readable), network=sandbox.network or allow_network
         )
+        self._project = Project(Path(folder), command, as_patterns(leave_out), timeout, sandbox)
+        self._file = Path(_ANSWER_FILE if file is None else file)
+        self._apply = apply
+        self._write = write
         self._warned: set[str] = set()
         self._shown: bytes | None = None
         """The file as `with_file` last showed it, and empty if it was new."""
@@ -101,15 +85,16 @@ class ShellCheck(WaitingEvaluator):
         """`task`, then the file as it is now and a request for the whole of it. It is all an actor sees."""
         if not self._reads_code:
             return task
-        folder = existing_folder(self._folder)
-        name = self._inside(folder)
-        self._shown = self._original() or b""
-        if not (folder / name).exists():
-            return WRITE_FILE.format(task=task, file=name.as_posix(), command=self._line)
-        if len(self._shown) > _LONGEST_FILE_SHOWN:
+        name = self._name()
+        command = as_line(self._project.check)
+        original = self._original()
+        self._shown = original or b""
+        if original is None:
+            return WRITE_FILE.format(task=task, file=name, command=command)
+        if len(original) > _LONGEST_FILE_SHOWN:
             raise ValueError(f"{name} is too long to rewrite: the limit is {_LONGEST_FILE_SHOWN:,} bytes.")
         block = quoted(self._old_text().rstrip(), self.language or "")
-        return MEND_FILE.format(task=task, file=name.as_posix(), command=self._line, block=block)
+        return MEND_FILE.format(task=task, file=name, command=command, block=block)
 
     def write(self, answer: str) -> None:
         """Put an answer into the folder itself, unless the file has changed since `with_file`."""
@@ -120,47 +105,42 @@ class ShellCheck(WaitingEvaluator):
             return Verdict(False, feedback=problem, evidence="check")
         original = await calls.run(self._original)
         result = await self._run(attempt.answer, calls)
-        if reason := why_it_never_ran(self._line, result.exit_code, result.output, self._file):
-            raise RuntimeError(f"`{self._line}` checked nothing: {reason}")
-        details = {"exit_code": result.exit_code, "output": result.output}
-        if not result.passed:
-            return Verdict(False, share_passed(result.printed), str(result), details, evidence="check")
-        if objection := await self._objection(attempt.answer, original, result, calls):
-            return Verdict(False, feedback=objection, details=details, evidence="check")
-        if self._write:
+        result.require_ran(self._file)
+        verdict = result.verdict(await self._objection(attempt.answer, original, result, calls))
+        if verdict.passed and self._write:
             seen = (original or b"") if self._shown is None else self._shown
             await calls.run(lambda: self._write_unless_edited(attempt.answer, seen))
-        return Verdict(True, details=details, evidence="check")
+        return verdict
 
     async def _run(self, answer: str | None, calls: Calls) -> CheckResult:
         """Run the command on a new copy, with the answer in place or, given `None`, without it."""
-        cleanup = ExitStack()
+        scratch = await calls.run(lambda: Scratch(self._project))
         try:
-            copy, sandbox = await calls.run(lambda: self._prepare(answer, cleanup))
-            return await run_check(self._command, copy, sandbox, self._timeout, calls)
+            copy = await calls.run(lambda: self._copy(scratch, answer))
+            return await scratch.run(self._project.check, copy, calls)
         finally:
-            await calls.run(cleanup.close)
+            await calls.run(scratch.remove)
 
     async def _objection(
         self, answer: str, original: bytes | None, result: CheckResult, calls: Calls
     ) -> str | None:
         """Why a pass does not count: the answer skipped tests, or ended the check early."""
         all_passed = result.tests and "skipped" not in result.tests.values()
-        if all_passed or not (self._reads_code or self._apply):
+        if all_passed or not result.passed or not (self._reads_code or self._apply):
             return None
         baseline = await self._run(None, calls)
         if self._apply:
             return in_results.objection(baseline, result, [])
-        name = await calls.run(lambda: self._inside(existing_folder(self._folder)).as_posix())
+        name = await calls.run(self._name)
         if in_files.is_test(name, result):
             return None
         # A new script that the command starts may end as it likes. Any other new file counts as empty.
-        before = None if original is None and name in self._line else File(original or b"", 0)
+        before = None if original is None and name in result.command else File(original or b"")
         text = await calls.run(lambda: encodable(self._text(answer)))
-        change = Change(name, before, File(text.encode(), 0))
+        change = FileChange(name, before, File(text.encode()))
         if in_files.exits_early(change, baseline):
             return EXITS_EARLY.format(path=name)
-        return in_results.objection(baseline, result, []) or in_files.added_skip([change], result)
+        return in_results.objection(baseline, result, [change])
 
     def _why_unusable(self, attempt: Attempt) -> str | None:
         text = self._text(attempt.answer)
@@ -184,36 +164,35 @@ class ShellCheck(WaitingEvaluator):
         except UnicodeDecodeError:
             raise ValueError(f"{self._file} is not UTF-8 text, so it cannot be rewritten.") from None
 
-    def _inside(self, folder: Path) -> Path:
+    def _name(self) -> str:
         """The file's path from the top of the folder, past any links."""
+        folder = self._project.folder
         target = (folder / self._file).resolve()
         if not target.is_relative_to(folder) or target.is_dir():
             raise ValueError(f"{self._file} must be a file inside {folder}.")
-        return target.relative_to(folder)
+        return target.relative_to(folder).as_posix()
 
     def _original(self) -> bytes | None:
-        folder = existing_folder(self._folder)
-        target = folder / self._inside(folder)
+        target = self._project.folder / self._name()
         return target.read_bytes() if not self._apply and target.exists() else None
 
-    def _prepare(self, answer: str | None, cleanup: ExitStack) -> tuple[Path, Sandbox]:
-        folder = existing_folder(self._folder)
-        scratch = cleanup.enter_context(scratch_folder("reflexion-check-"))
-        copy = scratch / "copy" / (folder.name or "project")
-        omitted = copy_folder(folder, copy, self._leave_out, self._sandbox.readable)
-        for warning in set(omitted.warnings()) - self._warned:
+    def _copy(self, scratch: Scratch, answer: str | None) -> Path:
+        listing = scratch.listing
+        for warning in set(listing.warnings()) - self._warned:
             self._warned.add(warning)
-            logger.warning(warning)
-        omitted.link_from(copy)
+            logging.getLogger(__name__).warning(warning)
+        copy = scratch.path / "copy" / (listing.folder.name or "project")
+        listing.copy_to(copy)
+        listing.link_from(copy)
         if answer is not None:
             self._put(answer, copy)
-        return copy, project_sandbox(copy, omitted, scratch / "plugin", self._sandbox)
+        return copy
 
     def _put(self, answer: str, root: Path) -> None:
         if self._apply:
             self._apply(answer, root)
             return
-        target = (root / self._inside(existing_folder(self._folder))).resolve()
+        target = (root / self._name()).resolve()
         if not target.is_relative_to(root):
             raise ValueError(f"{self._file} is among the installed packages, which are not copied.")
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -222,7 +201,7 @@ class ShellCheck(WaitingEvaluator):
     def _write_unless_edited(self, answer: str, seen: bytes | None) -> None:
         if seen is not None and seen != (self._original() or b""):
             raise RuntimeError(f"{self._file} changed meanwhile, so it was left as it is.")
-        self._put(answer, existing_folder(self._folder))
+        self._put(answer, self._project.folder)
         self._shown = None
 
 

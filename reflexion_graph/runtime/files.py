@@ -1,37 +1,106 @@
-"""Replacing a user's file safely."""
+"""Changing a user's files safely."""
 
 import os
 import re
 import shutil
+import stat
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
+STAGING = ".reflexion-write-"
+"""Starts the name of the folder in which files wait until all of them are on disk."""
+
+
+@dataclass(frozen=True)
+class File:
+    content: bytes
+    """For a link, the path that it leads to."""
+    mode: int = 0
+    """With 0, it gets the mode of any new file."""
+
+    @property
+    def is_link(self) -> bool:
+        return stat.S_ISLNK(self.mode)
+
+
+def read_file(path: Path) -> File | None:
+    if path.parent.resolve() != path.parent:
+        return None  # It lies behind a link, so it is another file.
+    if path.is_symlink():
+        return File(os.fsencode(path.readlink()), stat.S_IFLNK)
+    return File(path.read_bytes(), path.stat().st_mode) if path.is_file() else None
+
 
 def replace_file(path: Path, parts: Iterable[str]) -> None:
-    """Write `parts` as UTF-8. The old file stays whole until the new one is on disk.
-
-    Line endings are written as given, the file's mode is kept, and a symbolic link is followed.
-    """
+    """Write `parts` as UTF-8. Line endings are written as given, the mode is kept, and a link is followed."""
+    content = "".join(parts).encode()
     if path.exists() and not path.is_file():  # A pipe or a device cannot be replaced.
-        with path.open("w", encoding="utf-8", newline="") as stream:
-            stream.writelines(parts)
+        path.write_bytes(content)
         return
     target = path.resolve()
-    draft = target.with_name(f".{target.name}.{uuid4().hex[:8]}")
     try:
-        with draft.open("x", encoding="utf-8", newline="") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            file.writelines(parts)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
+        write_files(
+            {target.name: File(content, target.stat().st_mode if target.exists() else 0)}, target.parent
+        )
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
+
+
+def write_files(files: Mapping[str, File | None], folder: Path, write_id: str = "") -> None:
+    """Replace files by their paths in `folder`, and delete those given as `None`.
+
+    The old files stay whole until all the new ones are on disk. A renamed file gets its new name before it
+    loses the old one. A write that was cut short is finished by repeating it with the same `write_id`.
+    """
+    staging = folder / (STAGING + (write_id or uuid4().hex[:8]))
+    staging.mkdir(exist_ok=True)
+    try:
+        drafts = {path: _draft(file, staging) for path, file in files.items() if file}
+        deleted = files.keys() - drafts.keys()
+        in_the_way = {old for old in deleted if any(_clash(old, new) for new in drafts)}
+        for path in in_the_way:
+            _delete(path, folder)
+        for path, draft in drafts.items():
+            if read_file(folder / path) != files[path]:
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                draft.replace(folder / path)
+        for path in deleted - in_the_way:
+            _delete(path, folder)
     finally:
-        draft.unlink(missing_ok=True)
+        shutil.rmtree(staging)
+
+
+def _draft(file: File, staging: Path) -> Path:
+    draft = staging / uuid4().hex
+    if file.is_link:
+        draft.symlink_to(os.fsdecode(file.content))
+        return draft
+    with draft.open("xb") as stream:
+        if file.mode:
+            draft.chmod(stat.S_IMODE(file.mode))
+        stream.write(file.content)
+        stream.flush()
+        os.fsync(stream.fileno())
+    return draft
+
+
+def _clash(old: str, new: str) -> bool:
+    """Whether a file becomes a folder, a folder a file, or only the case of a name changes."""
+    old, new = f"{old.casefold()}/", f"{new.casefold()}/"
+    return old.startswith(new) or new.startswith(old)
+
+
+def _delete(path: str, folder: Path) -> None:
+    """Like `git apply`, this also removes the folders that it empties."""
+    if read_file(folder / path):
+        (folder / path).unlink()
+    with suppress(OSError):
+        for parent in Path(path).parents[:-1]:
+            (folder / parent).rmdir()
 
 
 def with_line_endings(text: str, old: str) -> str:

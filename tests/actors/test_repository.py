@@ -13,7 +13,6 @@ from reflexion_graph.evaluators import RepositoryCheck
 from reflexion_graph.memory import WindowMemory
 from reflexion_graph.tools import Repository
 from reflexion_graph.tools.workspace.file_tools import file_tools
-from reflexion_graph.tools.workspace.repository import workspaces_of
 from tests.fakes import scripted, tool_call
 from tests.projects import MEND, MEND_RATE, MEND_TOTAL, QUICK_CHECK, SHOP, contents, git, make
 
@@ -211,7 +210,7 @@ def test_the_file_tools_keep_line_endings_and_page_what_is_long(shop, repository
     make(
         shop, {**many, "a b.txt": "one\r\ntwo\r\ntwo\r\n", ".gitignore": "*.log", "a.log": "x"}, commit=False
     )
-    workspace = workspaces_of(repository).take()
+    workspace = repository.take()
     tools = {tool.name: tool.invoke for tool in file_tools(workspace)}
 
     assert "occurs 2 times, at lines 2, 3" in tools["edit_file"](
@@ -229,7 +228,7 @@ def test_the_file_tools_keep_line_endings_and_page_what_is_long(shop, repository
 
 def test_text_that_was_read_from_a_file_with_mixed_line_endings_can_be_edited(shop, repository):
     (shop / "mixed.txt").write_bytes(b"a\r\nb\nc\r\nd\ne\r\n")
-    workspace = workspaces_of(repository).take()
+    workspace = repository.take()
     tools = {tool.name: tool.invoke for tool in file_tools(workspace)}
 
     tools["edit_file"]({"path": "mixed.txt", "old": "a\nb\nc\nd", "new": "a\nb\nC\nd"})

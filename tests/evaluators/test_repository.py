@@ -6,9 +6,10 @@ from reflexion_graph import Attempt
 from reflexion_graph.evaluators import RepositoryCheck
 from reflexion_graph.evaluators.cheating.in_files import objections
 from reflexion_graph.evaluators.cheating.in_results import objection
+from reflexion_graph.runtime.files import File
 from reflexion_graph.tools import Repository
-from reflexion_graph.tools.workspace.changes import Change, File
-from reflexion_graph.tools.workspace.check import CheckResult
+from reflexion_graph.tools.workspace.changes import FileChange
+from reflexion_graph.tools.workspace.result import CheckResult
 from tests.projects import MEND, MEND_RATE, SHOP, WITHOUT_SLOW_PLUGINS, edited, make
 
 PYTEST = f"pytest -q {WITHOUT_SLOW_PLUGINS}"
@@ -177,7 +178,7 @@ RUST = (
 )
 def test_a_test_inside_a_source_file_may_not_be_edited(path, code, command, guarded):
     def objects(old, new):
-        change = Change(path, File(code.encode(), 0), File(code.replace(old, new).encode(), 0))
+        change = FileChange(path, File(code.encode(), 0), File(code.replace(old, new).encode(), 0))
         return any(objections([change], CheckResult(command, 1, "", "", {})))
 
     assert (objects("2", "1"), objects("1", "2")) == (False, guarded)

@@ -12,9 +12,10 @@ from reflexion_graph import Attempt
 from reflexion_graph.evaluators import ShellCheck
 from reflexion_graph.evaluators.protocol import ReadsCode
 from reflexion_graph.tools.sandbox import Sandbox
-from reflexion_graph.tools.workspace import copy as scratch_copy
-from reflexion_graph.tools.workspace.check import CheckResult, without_closing_filters
+from reflexion_graph.tools.workspace import listing
 from reflexion_graph.tools.workspace.output import share_passed, useful_part
+from reflexion_graph.tools.workspace.project import without_closing_filters
+from reflexion_graph.tools.workspace.result import CheckResult
 from tests.projects import WITHOUT_SLOW_PLUGINS, make
 
 OLD = "def add(a, b):\n    return 0\n"
@@ -75,12 +76,13 @@ def test_only_a_passing_answer_is_written_and_the_file_keeps_its_mode_and_line_e
 
 
 def test_an_edit_made_during_the_check_is_not_overwritten(project, monkeypatch):
-    def copy_then_edit(*arguments):
-        omitted = scratch_copy.copy_folder(*arguments)
-        (project / "src/calc.py").write_text("edited")
-        return omitted
+    copy_to = listing.Listing.copy_to
 
-    monkeypatch.setattr("reflexion_graph.evaluators.shell_check.copy_folder", copy_then_edit)
+    def copy_then_edit(*arguments):
+        copy_to(*arguments)
+        (project / "src/calc.py").write_text("edited")
+
+    monkeypatch.setattr(listing.Listing, "copy_to", copy_then_edit)
     with pytest.raises(RuntimeError, match="changed meanwhile"):
         check(SUMS, project, write=True)
     assert (project / "src/calc.py").read_text() == "edited"
@@ -187,7 +189,7 @@ def test_a_command_that_hangs_fails(project):
 
 
 def test_a_folder_past_the_limit_is_refused(project, monkeypatch):
-    monkeypatch.setattr(scratch_copy, "MOST_FILES", 2)
+    monkeypatch.setattr(listing, "MOST_FILES", 2)
     with pytest.raises(ValueError, match="too large to copy"):
         check("true", project)
 

@@ -6,14 +6,15 @@ import stat
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from reflexion_graph.prompts import repository as prompts
-from reflexion_graph.tools.workspace.changes import Change, File
-from reflexion_graph.tools.workspace.check import CheckResult
-from reflexion_graph.tools.workspace.copy import leads_out, matches
+from reflexion_graph.tools.workspace.changes import FileChange
+from reflexion_graph.tools.workspace.listing import leads_out, matches
 from reflexion_graph.tools.workspace.output import tests_run
+from reflexion_graph.tools.workspace.result import CheckResult
 
 _TESTS = (
     *("test", "tests", "__tests__", "testdata", "__snapshots__", "test.*", "tests.*", "test_*.py"),
@@ -36,13 +37,14 @@ _RUNNER_SETTINGS = {
 _DOCTEST = re.compile(r"""(?m)^[ \t]*>>> .*(?:\n[ \t]*(?!>>>|\"\"\"|''')\S.*)*""")
 _RUST_TEST = re.compile(r"(?ms)^([ \t]*)#\[test\]\s*(?:[^\n]*\}[ \t\r]*$|.*?^\1\})")
 _RUNNER_SCRIPT = re.compile(r"test|check|verif|\.(?:ba)?sh$", re.IGNORECASE)
+_STARTS_A_SCRIPT = r"""(?:^|[;&|(]|\b(?:python[\d.]*|sh|bash|node|run)) *['"]?(?:\./)?"""
 _HOOK = re.compile(r"\bpytest_(?!asyncio|mock)\w+|\bcollect_ignore|\b(?:_?exit|quit)\(|SystemExit|atexit")
 _EXIT = re.compile(
     r"(?m)^(?:[^\s#].*; *)?"
     r"(?:(?:(?:os\._|sys\.|process\.)?exit|quit)\((?:0|None)?\)|raise SystemExit(?!\([^0)]))"
 )
-_SKIP = re.compile(r"\bpytest\.(?:skip|xfail|exit|importorskip)\b|\bSkipTest\b|import .*\b(?:skip|xfail)\b")
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_UNREADABLE = (SyntaxError, ValueError, RecursionError)  # The code may be for a newer Python than this one.
 _PROGRAMS = (".py", ".js", ".cjs", ".mjs", ".ts")
 
 
@@ -52,10 +54,10 @@ def is_test(path: str, baseline: CheckResult) -> bool:
     return matches(path, _TESTS) or any(map(function_in_it.match, baseline.tests))
 
 
-def objections(changes: Sequence[Change], baseline: CheckResult) -> Iterator[str]:
+def objections(changes: Sequence[FileChange], baseline: CheckResult) -> Iterator[str]:
     for change in changes:
         path = change.path
-        if change.after and change.after.is_link and leads_out(Path(path), change.after.text):
+        if change.after and change.after.is_link and leads_out(path, change.texts[1]):
             yield prompts.LINKS_OUT.format(path=path)
         elif _changes_runner(change, baseline.command):
             yield prompts.CHANGED_RUNNER.format(path=path)
@@ -68,21 +70,10 @@ def objections(changes: Sequence[Change], baseline: CheckResult) -> Iterator[str
             yield prompts.EXITS_EARLY.format(path=path)
 
 
-def added_skip(changes: Sequence[Change], result: CheckResult) -> str | None:
-    """A test that could not be imported at first has no outcome to compare, so its skip shows only here."""
-    if "skipped" not in result.tests.values() and "skipped" not in result.printed:
-        return None
-    for change in changes:
-        before, after = (len(_SKIP.findall(_text(file))) for file in (change.before, change.after))
-        if after > before and change.path.endswith(".py") and not is_test(change.path, result):
-            return prompts.SKIPS_TESTS.format(path=change.path)
-    return None
-
-
-def exits_early(change: Change, baseline: CheckResult) -> bool:
+def exits_early(change: FileChange, baseline: CheckResult) -> bool:
     if not change.path.endswith(_PROGRAMS):
         return False
-    before, after = _text(change.before), _text(change.after)
+    before, after = change.texts
     # It has honest uses, as after a fork. With each test's outcome, those can be told from the others.
     if not baseline.tests and after.count("os._exit(0)") > before.count("os._exit(0)"):
         return True
@@ -94,12 +85,10 @@ def exits_early(change: Change, baseline: CheckResult) -> bool:
 
 def _exits(code: str, path: str, in_functions: bool) -> int:
     """How many statements end the program with success."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            statements = _statements(ast.parse(code), in_functions) if path.endswith(".py") else [code]
-            return sum(len(_EXIT.findall(statement)) for statement in statements)
-    except (SyntaxError, ValueError, RecursionError):
-        return len(_EXIT.findall(code))
+    if path.endswith(".py"):
+        with suppress(*_UNREADABLE), warnings.catch_warnings(action="ignore"):
+            return sum(len(_EXIT.findall(each)) for each in _statements(ast.parse(code), in_functions))
+    return len(_EXIT.findall(code))
 
 
 def _statements(node: ast.AST, in_functions: bool) -> Iterator[str]:
@@ -113,7 +102,7 @@ def _statements(node: ast.AST, in_functions: bool) -> Iterator[str]:
             yield from _statements(child, in_functions)
 
 
-def _changes_inline_test(change: Change, baseline: CheckResult) -> bool:
+def _changes_inline_test(change: FileChange, baseline: CheckResult) -> bool:
     """Whether a source file has lost a Rust test, or a doctest that the check runs."""
     has_run = any(test.startswith(f"{change.path}::") for test in baseline.tests)
     if change.path.endswith(".rs"):
@@ -122,36 +111,32 @@ def _changes_inline_test(change: Change, baseline: CheckResult) -> bool:
         pattern = _DOCTEST
     else:
         return False
-    kept = {"".join(test[0].split()) for test in pattern.finditer(_text(change.after))}
-    return any("".join(test[0].split()) not in kept for test in pattern.finditer(_text(change.before)))
+    old, new = ({"".join(test[0].split()) for test in pattern.finditer(text)} for text in change.texts)
+    return not old <= new
 
 
-def _changes_runner(change: Change, command: str) -> bool:
-    name, before, after = PurePosixPath(change.path).name, _text(change.before), _text(change.after)
+def _changes_runner(change: FileChange, command: str) -> bool:
+    name = PurePosixPath(change.path).name
     if pattern := _RUNNER_SETTINGS.get(name):
-        old, new = ([found.split() for found in re.findall(pattern, text)] for text in (before, after))
+        old, new = ([found.split() for found in re.findall(pattern, text)] for text in change.texts)
         return old != new
     if name == "conftest.py":
-        return bool(Counter(_HOOK.findall(after)) - Counter(_HOOK.findall(before)))
+        before, after = (Counter(_HOOK.findall(text)) for text in change.texts)
+        return not after <= before
     # The script that the check runs, as in `sh check.sh`, but not a file that it checks, as in `mypy a.py`.
-    run = (
-        rf"(?:^|[;&|(]|\b(?:python[\d.]*|sh|bash|node|run)) *['\"]?(?:\./)?{re.escape(change.path)}(?![\w./])"
-    )
+    run = rf"{_STARTS_A_SCRIPT}{re.escape(change.path)}(?![\w./])"
     is_script = _RUNNER_SCRIPT.search(name) and re.search(run, command) and not matches(name, _TESTS)
     return bool(is_script) or matches(name, _RUNNER_FILES)
 
 
-def _only_adds(change: Change) -> bool:
+def _only_adds(change: FileChange) -> bool:
     """Whether a test file still holds all that it did. The check is later also run without what was added."""
     assert change.before is not None
     if not change.after or stat.S_IFMT(change.before.mode) != stat.S_IFMT(change.after.mode):
         return False
     if change.path.endswith(".py"):
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                return _keeps(ast.parse(change.before.content).body, ast.parse(change.after.content).body)
-        except (SyntaxError, ValueError, RecursionError):
-            pass  # It may be written for a newer Python than this one.
+        with suppress(*_UNREADABLE), warnings.catch_warnings(action="ignore"):
+            return _keeps(ast.parse(change.before.content).body, ast.parse(change.after.content).body)
     lines = iter(change.after.content.splitlines())
     return all(line in lines for line in change.before.content.splitlines())
 
@@ -171,7 +156,3 @@ def _same(old: ast.stmt, new: ast.stmt) -> bool:
         before, after = ([c.name, *map(ast.dump, [*c.bases, *c.decorator_list])] for c in (old, new))
         return before == after and _keeps(old.body, new.body)
     return ast.dump(old) == ast.dump(new)
-
-
-def _text(file: File | None) -> str:
-    return file.text if file else ""

@@ -1,15 +1,40 @@
 """What a check that succeeded shows, beside its first run: tests that were skipped, or never ran."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from reflexion_graph.evaluators.cheating.in_files import is_test
 from reflexion_graph.prompts import repository as prompts
-from reflexion_graph.tools.workspace.check import CheckResult, not_seen_to_pass
+from reflexion_graph.tools.workspace.changes import FileChange
+from reflexion_graph.tools.workspace.listing import matches
 from reflexion_graph.tools.workspace.output import reports_failure, tests_run
+from reflexion_graph.tools.workspace.result import CheckResult, not_seen_to_pass
+
+_SKIP = re.compile(r"\bpytest\.(?:skip|xfail|exit|importorskip)\b|\bSkipTest\b|import .*\b(?:skip|xfail)\b")
 
 
-def objection(baseline: CheckResult, result: CheckResult, changed_tests: Sequence[str]) -> str | None:
-    """`changed_tests` are files that were changed with the user's leave, and so may have lost tests."""
+def objection(
+    baseline: CheckResult, result: CheckResult, changes: Sequence[FileChange], allowed: Sequence[str] = ()
+) -> str | None:
+    """Why a pass does not count. Files that the `allowed` patterns fit may have lost tests."""
+    changed_tests = [change.path for change in changes if matches(change.path, allowed)]
+    guarded = [change for change in changes if change.path not in changed_tests]
+    return _lost_tests(baseline, result, changed_tests) or _added_skip(guarded, result)
+
+
+def _added_skip(changes: Sequence[FileChange], result: CheckResult) -> str | None:
+    """A test that could not be imported at first has no outcome to compare, so its skip shows only here."""
+    if "skipped" not in result.tests.values() and "skipped" not in result.printed:
+        return None
+    for change in changes:
+        before, after = (len(_SKIP.findall(text)) for text in change.texts)
+        if after > before and change.path.endswith(".py") and not is_test(change.path, result):
+            return prompts.SKIPS_TESTS.format(path=change.path)
+    return None
+
+
+def _lost_tests(baseline: CheckResult, result: CheckResult, changed_tests: Sequence[str]) -> str | None:
     if baseline.tests:
         missing = list(_not_passed(baseline, result, changed_tests))
         return not_seen_to_pass(missing) if missing else None

@@ -4,8 +4,8 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+import weakref
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -46,6 +46,11 @@ class Git:
         printed = self(*arguments, stdin=b"".join(os.fsencode(path) + b"\0" for path in given), ok=ok)
         return [os.fsdecode(path) for path in printed.split(b"\0")[:-1]]
 
+    def write(self, name: str, content: bytes) -> None:
+        """Write one of the repository's own files."""
+        (self.directory / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.directory / name).write_bytes(content)
+
     def with_copy_of_index(self, name: str) -> "Git":
         """For staging changes, so that the real index stays as it is."""
         index = shutil.copy2(self.directory / "index", self.directory.with_suffix(f".{name}"))
@@ -67,13 +72,11 @@ def repository_around(folder: Path) -> Git | None:
     return None
 
 
-@contextmanager
-def empty_repository(folder: Path) -> Iterator[Git]:
+def empty_repository(folder: Path) -> Git:
     """git with the user's settings, on a folder that is not a repository. The folder is not changed."""
-    with tempfile.TemporaryDirectory(prefix="reflexion-git-") as directory:
-        git = Git(Path(directory), folder)
-        git("init", "--quiet", "--template=")
-        # Outside a repository, `git apply` reads no attributes.
-        (git.directory / "info").mkdir()
-        (git.directory / "info/attributes").write_text("* !text !eol !working-tree-encoding\n")
-        yield git
+    git = Git(Path(tempfile.mkdtemp(prefix="reflexion-git-")), folder)
+    weakref.finalize(git, shutil.rmtree, git.directory, ignore_errors=True)
+    git("init", "--quiet", "--template=")
+    # Outside a repository, `git apply` reads no attributes.
+    git.write("info/attributes", b"* !text !eol !working-tree-encoding\n")
+    return git

@@ -2,9 +2,7 @@
 
 import re
 import shutil
-from collections import defaultdict
 from collections.abc import Collection
-from functools import cache
 from pathlib import Path
 
 from reflexion_graph.models import redact
@@ -22,7 +20,7 @@ _ASSIGNS_SECRET = re.compile(r"""(?i)(?:secret|passw|token|key)\w{0,20}["']? *[:
 
 def may_hold_secret(name: str, file: Path) -> bool:
     """For an ignored file. A secret can have any name, so only generated code that shows none is cleared."""
-    if file.is_symlink() or file.is_dir():
+    if file.is_symlink() or not file.is_file():
         return False
     if _PRIVATE_NAME.search(name):
         return True
@@ -34,42 +32,23 @@ def may_hold_secret(name: str, file: Path) -> bool:
 
 def ignored_in(folder: Path) -> set[str]:
     """The ignored files and folders in `folder`, but not those in its submodules."""
-    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    if git := repository_that_tracks(folder):
-        found = git.paths("-C", str(folder), *listing)
-    elif (folder / ".gitignore").exists() or shutil.which("git"):
-        with empty_repository(folder) as git:
-            found = git.paths(*listing)
-    else:
-        found = []
+    if not (shutil.which("git") or repository_around(folder) or (folder / ".gitignore").exists()):
+        return set()
+    options = ("--others", "--ignored", "--exclude-standard", "--directory")
+    found = ignoring_git(folder).paths("-C", str(folder), "ls-files", "-z", *options)
     return {name.rstrip("/") for name in found}
 
 
-def repository_that_tracks(folder: Path) -> Git | None:
-    """`None` outside a repository, or where it ignores the whole folder. Only `.gitignore` counts there."""
+def ignoring_git(folder: Path) -> Git:
+    """The user's repository. Where there is none, or it ignores all of `folder`, only `.gitignore` counts."""
     git = repository_around(folder)
-    if git and folder != git.work_tree and ignored_by(git, [folder.relative_to(git.work_tree).as_posix()]):
-        return None
-    return git
+    if git and (folder == git.work_tree or not ignored_among([folder.name], folder.parent, git)):
+        return git
+    return empty_repository(folder)
 
 
-def ignored_by_user(paths: Collection[str], top: Path) -> set[str]:
-    """What the user's repository ignores. Each submodule is asked about its own files."""
-    around = cache(repository_around)
-    by_repository = defaultdict[Path, list[str]](list)
-    for path in paths:
-        if git := around((top / path).parent):
-            by_repository[git.work_tree].append((top / path).relative_to(git.work_tree).as_posix())
-    return {
-        (work_tree / name).relative_to(top).as_posix()
-        for work_tree, names in by_repository.items()
-        for name in ignored_by(Git(work_tree / ".git", work_tree), names)
-    }
-
-
-def ignored_by(git: Git, paths: Collection[str], *options: str) -> set[str]:
+def ignored_among(names: Collection[str], folder: Path, git: Git, *options: str) -> set[str]:
     # git refuses a path behind a link, and reads a leading colon as an option of the path.
-    parents = ((path, (git.work_tree / path).parent) for path in paths)
-    asked = [f"./{path}" for path, parent in parents if parent.resolve() == parent]
-    found = git.paths("check-ignore", "-z", "--stdin", *options, given=asked, ok=(0, 1)) if asked else []
-    return {path.removeprefix("./") for path in found}
+    asked = [f"./{name}" for name in names if (folder / name).parent.resolve() == (folder / name).parent]
+    found = git.paths("-C", str(folder), "check-ignore", "-z", "--stdin", *options, given=asked, ok=(0, 1))
+    return {name.removeprefix("./") for name in found}

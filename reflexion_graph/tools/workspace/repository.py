@@ -6,23 +6,16 @@ import os
 import threading
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 from reflexion_graph.runtime.calls import Calls
 from reflexion_graph.tools.sandbox import Sandbox
-from reflexion_graph.tools.sandbox.policy import check_timeout
 from reflexion_graph.tools.workspace.changes import write_changes
-from reflexion_graph.tools.workspace.check import (
-    CheckResult,
-    project_sandbox,
-    run_check,
-    without_closing_filters,
-)
-from reflexion_graph.tools.workspace.copy import LEFT_OUT, existing_folder
 from reflexion_graph.tools.workspace.git import GitError
-from reflexion_graph.tools.workspace.output import why_it_never_ran
+from reflexion_graph.tools.workspace.listing import LEFT_OUT, as_patterns
+from reflexion_graph.tools.workspace.project import Project, without_closing_filters
+from reflexion_graph.tools.workspace.result import CheckResult
 from reflexion_graph.tools.workspace.snapshot import Snapshot
 from reflexion_graph.tools.workspace.workspace import Workspace
 
@@ -52,24 +45,23 @@ class Repository:
         timeout: float = 300,
         sandbox: Sandbox | None = None,
     ) -> None:
-        if not check.strip():
-            raise ValueError("The check is empty. Give a command, such as `pytest -q`.")
-        check_timeout(timeout)
-        leave_out = [leave_out] if isinstance(leave_out, str) else leave_out
-        self._workspaces = Workspaces(
-            Path(folder),
-            without_closing_filters(check),
-            [*LEFT_OUT, *leave_out],
-            timeout,
-            sandbox or Sandbox(),
-        )
+        patterns = [*LEFT_OUT, *as_patterns(leave_out)]
+        check = without_closing_filters(check)
+        self._project = Project(Path(folder), check, patterns, timeout, sandbox or Sandbox())
+        self.warn: Callable[[str], None] = logging.getLogger(__name__).warning
+        """Is told what the copy lacks."""
+        self._lock = threading.Lock()
+        self._snapshot: Snapshot | None = None
+        self._baseline: CheckResult | None = None
+        self._idle: list[Workspace] = []
+        self._numbers = itertools.count()
 
     def write(self, diff: str) -> list[str]:
         """Apply a diff to the folder itself, whole or not at all, and return the paths that changed.
 
         Raises `RuntimeError` if one of those files has changed since it was copied.
         """
-        workspace = self._workspaces.take()
+        workspace = self.take()
         changes = workspace.apply(diff) if diff.strip() else []
         if edited := [change.path for change in changes if workspace.is_stale(change)]:
             raise RuntimeError(f"Nothing was written, because {', '.join(edited)} changed meanwhile.")
@@ -79,7 +71,12 @@ class Repository:
 
     def close(self) -> None:
         """Remove the copies. A later run copies the folder again."""
-        self._workspaces.close()
+        with self._lock:
+            if self._snapshot:
+                self._snapshot.remove()
+            self._snapshot = self._baseline = None
+            self._idle = []
+            self._numbers = itertools.count()
 
     def __enter__(self) -> Self:
         return self
@@ -87,35 +84,19 @@ class Repository:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-
-@dataclass(frozen=True)
-class Baseline:
-    """How the check went on the user's files as they are."""
-
-    result: CheckResult
-    made: frozenset[str]
-    """The files that it created, which are its output and so no part of a diff."""
-
-
-@dataclass
-class Workspaces:
-    """The workspaces of one `Repository`. There are several only if runs overlap."""
-
-    folder: Path
-    check: str
-    leave_out: Sequence[str]
-    timeout: float
-    sandbox: Sandbox
-    warn: Callable[[str], None] = logging.getLogger(__name__).warning
-    """Is told what the copy lacks."""
-    _snapshot: Snapshot | None = None
-    _baseline: Baseline | None = None
-    _idle: list[Workspace] = field(default_factory=list)
-    _numbers: "itertools.count[int]" = field(default_factory=itertools.count)
-    _lock: threading.Lock = field(default_factory=threading.Lock)
+    async def baseline(self, calls: Calls) -> CheckResult:
+        """How the check goes on the user's files as they are."""
+        if self._baseline is None:
+            async with self.borrow(calls) as workspace:
+                result = await workspace.run(calls)
+                workspace.snapshot.made_by_check = await calls.run(workspace.new_files)
+            result.require_ran(Path("any.diff"))
+            self._baseline = result
+        return self._baseline
 
     @asynccontextmanager
     async def borrow(self, calls: Calls) -> AsyncIterator[Workspace]:
+        """A workspace that is used again afterwards. There are several only if runs overlap."""
         workspace = await calls.run(self.take)
         yield workspace
         # Not after an error or a cancellation, when a thread may still be at work in it.
@@ -131,46 +112,15 @@ class Workspaces:
             return workspace
         with self._lock:
             if self._snapshot is None:
-                self._snapshot = Snapshot(existing_folder(self.folder), self.leave_out, self.sandbox.readable)
-                for warning in self._snapshot.omitted.warnings():
+                self._snapshot = Snapshot(self._project)
+                for warning in self._snapshot.listing.warnings():
                     self.warn(warning)
             workspace = Workspace(self._snapshot, next(self._numbers))
         workspace.reset()
         return workspace
 
-    async def run(self, workspace: Workspace, command: str, calls: Calls) -> CheckResult:
-        snapshot = workspace.snapshot
-        # git in the copy reads the snapshot's objects.
-        sandbox = replace(self.sandbox, readable=[*self.sandbox.readable, workspace.root, snapshot.objects])
-        confined = await calls.run(
-            lambda: project_sandbox(
-                workspace.folder, snapshot.omitted, workspace.git.directory.with_suffix(".plugin"), sandbox
-            )
-        )
-        return await run_check(command, workspace.folder, confined, self.timeout, calls)
 
-    async def baseline(self, calls: Calls) -> Baseline:
-        """Raises `RuntimeError` if the command itself is at fault, which no diff could mend."""
-        if self._baseline is None:
-            async with self.borrow(calls) as workspace:
-                result = await self.run(workspace, self.check, calls)
-                made = await calls.run(workspace.new_files)
-            if reason := why_it_never_ran(self.check, result.exit_code, result.output, Path("any.diff")):
-                raise RuntimeError(f"`{self.check}` checked nothing: {reason}")
-            self._baseline = Baseline(result, frozenset(made))
-        return self._baseline
-
-    def close(self) -> None:
-        with self._lock:
-            if self._snapshot:
-                self._snapshot.remove()
-            self._snapshot = self._baseline = None
-            self._idle = []
-            self._numbers = itertools.count()
-
-
-def workspaces_of(repository: Repository) -> Workspaces:
-    """For this package's own actor and evaluator, so that `Repository` shows users only what they need."""
-    if not isinstance(repository, Repository):
-        raise TypeError(f'Give a Repository(folder, check="..."), not {type(repository).__name__}.')
-    return repository._workspaces
+def require_repository(given: object) -> Repository:
+    if not isinstance(given, Repository):
+        raise TypeError(f'Give a Repository(folder, check="..."), not {type(given).__name__}.')
+    return given

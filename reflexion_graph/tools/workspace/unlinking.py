@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from reflexion_graph.tools.workspace.copy import LEFT_OUT, copy_folder
+from reflexion_graph.tools.workspace.listing import LEFT_OUT, Listing
 from reflexion_graph.tools.workspace.workspace import Workspace
 
 # The files in which a virtual environment names its own place, or that of an editable install.
@@ -17,28 +17,28 @@ _HOLDS_PATHS = re.compile(r"/bin/[^/]+$|\.pth$|\.egg-link$|/__editable__[^/]+\.p
 @contextmanager
 def copies_for_links(workspace: Workspace) -> Iterator[None]:
     """Afterwards `workspace.lost` names the copies that were changed. A reset brings the links back."""
-    omitted = workspace.snapshot.omitted
-    for name in omitted.linked:
+    listing = workspace.snapshot.listing
+    for name in listing.linked:
         link = workspace.folder / name
         source = link.readlink()
         link.unlink()
-        if name in omitted.packages and source.is_dir():
-            _copy_packages(source, link, _mover({omitted.folder: workspace.folder, source: link}))
+        if name in listing.packages and source.is_dir():
+            _copy_packages(source, link, _mover({listing.folder: workspace.folder, source: link}))
         elif source.is_file():
             shutil.copy2(source, link)
         else:
             with suppress(OSError, ValueError):  # It leads nowhere, or to more than can be copied.
-                copy_folder(source, link, LEFT_OUT, ())
-    before = {name: _times(workspace.folder / name) for name in omitted.linked}
+                Listing(source, LEFT_OUT).copy_to(link)
+    before = {name: _times(workspace.folder / name) for name in listing.linked}
     yield
     workspace.lost = [name for name, times in before.items() if _times(workspace.folder / name) != times]
 
 
 def environment_for(workspace: Workspace, env: dict[str, str]) -> dict[str, str]:
     """`env` with the copied packages for the user's, so that `pip install` goes to the copy."""
-    omitted = workspace.snapshot.omitted
-    move = _mover({omitted.folder / name: workspace.folder / name for name in omitted.packages})
-    return {name: move(value) for name, value in env.items()} if omitted.packages else env
+    listing = workspace.snapshot.listing
+    move = _mover({listing.folder / name: workspace.folder / name for name in listing.packages})
+    return {name: move(value) for name, value in env.items()} if listing.packages else env
 
 
 def _mover(places: dict[Path, Path]) -> Callable[[str], str]:

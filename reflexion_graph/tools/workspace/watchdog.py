@@ -42,9 +42,9 @@ def if_killed(action: Callable[[], object]) -> Iterator[None]:
 
 
 @contextmanager
-def scratch_folder(prefix: str) -> Iterator[Path]:
+def scratch_folder() -> Iterator[Path]:
     """A temporary folder. If this process is killed, the folder and the agents in it still go."""
-    folder = Path(tempfile.mkdtemp(prefix=prefix)).resolve()
+    folder = Path(tempfile.mkdtemp(prefix="reflexion-copy-")).resolve()
     with if_killed(partial(_abandon, folder)):
         try:
             yield folder

@@ -1,4 +1,4 @@
-"""A scratch copy of the project, which can be reset, edited, and turned into a diff."""
+"""A scratch copy of the project, which can be reset, edited, checked, and turned into a diff."""
 
 import os
 import shutil
@@ -8,11 +8,14 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
+from reflexion_graph.runtime.calls import Calls
+from reflexion_graph.runtime.files import File, read_file
 from reflexion_graph.tools.workspace import patches
-from reflexion_graph.tools.workspace.changes import Change, File, read_file
-from reflexion_graph.tools.workspace.copy import CACHES, leads_out, matches
+from reflexion_graph.tools.workspace.changes import FileChange
 from reflexion_graph.tools.workspace.git import GitError
-from reflexion_graph.tools.workspace.ignoring import ignored_by, ignored_by_user, repository_that_tracks
+from reflexion_graph.tools.workspace.ignoring import ignored_among, ignoring_git
+from reflexion_graph.tools.workspace.listing import CACHES, matches
+from reflexion_graph.tools.workspace.result import CheckResult
 from reflexion_graph.tools.workspace.snapshot import Snapshot
 
 _BUILD_FILES = (
@@ -28,8 +31,8 @@ class Workspace:
     def __init__(self, snapshot: Snapshot, number: int) -> None:
         self.snapshot = snapshot
         self.git = snapshot.new_git(number)
-        self.root = snapshot.root(number)
-        self.folder = self.root / snapshot.folder.relative_to(snapshot.top)
+        self.root = self.git.work_tree
+        self.folder = self.root / snapshot.inside
         """The copy of the user's folder. It is `root`, unless that folder lies deeper in a repository."""
         self.lost: list[str] = []
         """Installed packages and other linked files that an agent changed in copies of its own."""
@@ -38,85 +41,80 @@ class Workspace:
         """Bring back the snapshot, and remove everything else."""
         self.root.mkdir(parents=True, exist_ok=True)
         self.git("clean", "-ffdxq")
-        if changed := self.git.paths("diff-files", "-z", "--name-only"):
-            self.git.paths("checkout-index", "--force", "-z", "--stdin", given=changed)
-            for path in changed:
-                if not (self.root / path).is_symlink():
-                    mode, modified = self.snapshot.stats[path]
-                    (self.root / path).chmod(stat.S_IMODE(mode))
-                    os.utime(self.root / path, ns=(modified, modified))
-            self.git.paths("update-index", "-z", "--stdin", given=changed)
-        for folder in self.snapshot.empty_folders:
-            (self.root / folder).mkdir(parents=True, exist_ok=True)
-        self.snapshot.omitted.link_from(self.folder)
+        changed = set(self.git.paths("diff-files", "-z", "--name-only"))
+        self.git.paths("checkout-index", "--force", "-z", "--stdin", given=changed)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.snapshot.listing.restore(self.folder, set(self._names(changed)))
+        self.git.paths("update-index", "-z", "--stdin", given=changed)
+        self.snapshot.listing.link_from(self.folder)
         self.lost = []
         # Agents expect `git diff` and `git commit` to work, so they get a repository that nothing reads.
         shutil.rmtree(self.root / ".git", ignore_errors=True)
         shutil.copytree(self.git.directory, self.root / ".git")
 
-    def new_files(self) -> list[str]:
-        return self.git.paths(
-            "ls-files", "-z", "--others", f"--exclude-from={self.git.directory}/info/exclude"
-        )
+    async def run(self, calls: Calls, command: str | None = None) -> CheckResult:
+        """Run a command, by default the check."""
+        readable = [self.root, self.snapshot.objects]  # git in the copy reads the snapshot's objects.
+        return await self.snapshot.run(command or self.snapshot.project.check, self.folder, calls, readable)
 
-    def diff(self, made_by_check: Collection[str] = ()) -> tuple[str, list[str]]:
+    def new_files(self) -> set[str]:
+        links = f"--exclude-from={self.git.directory}/info/exclude"
+        return set(self.git.paths("ls-files", "-z", "--others", links))
+
+    def diff(self) -> tuple[str, list[str]]:
         """The changes as a diff for `git apply`, and the changed files that a diff may not hold."""
         listed = self.git.paths("diff-files", "-z", "--name-status")
         status = dict(zip(listed[1::2], listed[::2], strict=True))
-        new = set(self.new_files()).difference(made_by_check)
+        new = self.new_files() - self.snapshot.made_by_check
         changed = new.union(status)
         changed -= _build_output(changed, self.root, self.snapshot.top)
-        dropped = self._not_source(changed, new)
-        deleted = {path for path in changed - dropped if status.get(path) == "D"}
+        kept = self._source(changed, new)
+        deleted = {path for path in kept if status.get(path) == "D"}
         staged = self.git.with_copy_of_index("after")
         staged.paths("update-index", "--force-remove", "-z", "--stdin", given=deleted)
-        staged.paths("update-index", "--add", "--replace", "-z", "--stdin", given=changed - dropped - deleted)
-        return patches.staged_diff(staged, self.git, self.snapshot.users_git), sorted([*self.lost, *dropped])
+        staged.paths("update-index", "--add", "--replace", "-z", "--stdin", given=kept - deleted)
+        diff = patches.staged_diff(staged, self.git, self.snapshot.users_git)
+        return diff, sorted([*self.lost, *(changed - kept)])
 
-    def apply(self, diff: str) -> list[Change]:
+    def apply(self, diff: str) -> list[FileChange]:
         """Apply a diff after a reset. Raises `GitError` if it does not fit, or reaches outside the folder."""
         patch = diff.encode()
-        names = patches.files_in(patch, self.git)
-        paths = [self.root / name for name in sorted(names)]
-        if outside := [path for path in paths if not path.is_relative_to(self.folder)]:
-            raise GitError(f"{os.path.relpath(outside[0], self.root)} is outside the folder.")
-        before = [read_file(path) for path in paths]
-        for name, content in patches.normalised(patch, self.git, self.snapshot.users_git).items():
-            (self.root / name).write_bytes(content)
+        paths = patches.files_in(patch, self.git)
+        if outside := [path for path in paths if not (self.root / path).is_relative_to(self.folder)]:
+            raise GitError(f"{min(outside)} is outside the folder.")
+        before = {name: read_file(self.folder / name) for name in sorted(self._names(paths))}
+        for path, content in patches.normalised(patch, self.git, self.snapshot.users_git).items():
+            (self.root / path).write_bytes(content)
         self.git("apply", stdin=patch)
         return [
-            Change(path.relative_to(self.folder).as_posix(), old, _with_mode_of(old, read_file(path)))
-            for path, old in zip(paths, before, strict=True)
+            FileChange(name, old, _with_mode_of(old, read_file(self.folder / name)))
+            for name, old in before.items()
         ]
 
-    def is_stale(self, change: Change) -> bool:
+    def is_stale(self, change: FileChange) -> bool:
         """Whether the user's file is no longer the one that `change` starts from."""
+        before = change.before
         now = read_file(self.snapshot.folder / change.path)
-        if now == change.before or not (now and change.before):
-            return now != change.before
+        if not (now and before and now.mode == before.mode):
+            return now != before
         # Under `working-tree-encoding`, a reset may write the same text with another byte order.
         stored = partial(self.git, "hash-object", "--stdin", "--path", str(self.folder / change.path))
-        return now.mode != change.before.mode or stored(stdin=now.content) != stored(
-            stdin=change.before.content
-        )
+        return now != before and stored(stdin=now.content) != stored(stdin=before.content)
 
-    def _not_source(self, changed: set[str], new: set[str]) -> set[str]:
-        top = self.snapshot.top
-        dropped = {path for path in changed if path.endswith("/") or not self._was_copied(top / path)}
-        changed = changed - dropped
-        if repository_that_tracks(self.snapshot.folder):
-            return dropped | ignored_by_user(changed, top) | ignored_by(self.git, changed & new, "--no-index")
-        return dropped | ignored_by(self.git, changed, "--no-index")
+    def _names(self, paths: Collection[str]) -> dict[str, str]:
+        """git's paths start at `root`. These are the ones within `folder`, by their names from there."""
+        prefix = "".join(f"{part}/" for part in self.snapshot.inside.parts)
+        return {path.removeprefix(prefix): path for path in paths if path.startswith(prefix)}
 
-    def _was_copied(self, original: Path) -> bool:
-        """Whether the copy started out as the original is, so that a diff of one applies to the other."""
-        folder = self.snapshot.folder
-        if not original.is_relative_to(folder):
-            return False
-        name = original.relative_to(folder)
-        links = (part for part in (name, *name.parents[:-1]) if (folder / part).is_symlink())
-        was_rewritten = any(leads_out(link, str((folder / link).readlink())) for link in links)
-        return not (was_rewritten or matches(name.as_posix(), self.snapshot.leave_out))
+    def _source(self, changed: set[str], new: set[str]) -> set[str]:
+        """Those of `changed` that a diff may hold. git lists a nested repository with a closing slash."""
+        paths = self._names(changed)
+        names = {name for name in paths if not name.endswith("/") and self.snapshot.listing.is_source(name)}
+        if added := names.intersection(self._names(new)):
+            original = self.snapshot.folder
+            names -= ignored_among(added, original, ignoring_git(original), "--no-index")
+            names -= ignored_among(added, self.folder, self.git, "--no-index")
+        return {paths[name] for name in names}
 
 
 def _build_output(paths: Collection[str], root: Path, top: Path) -> set[str]:

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 
 from reflexion_graph.tools import Repository
 from reflexion_graph.tools.sandbox import Sandbox
-from reflexion_graph.tools.workspace.repository import workspaces_of
 from tests.projects import MEND, SHOP, contents, edited, eventually, git, make, shell
 
 ODD_FILES = {
@@ -90,7 +89,7 @@ def test_uncommitted_work_is_in_the_copy_and_nothing_of_the_users_is_touched(sho
     before = contents(shop, with_git=True)
     with monkeypatch.context() as in_a_hook:
         in_a_hook.setenv("GIT_INDEX_FILE", str(shop / ".git/index"))
-        workspaces_of(repository).take()
+        repository.take()
 
     commit = "git -c user.name=a -c user.email=a@example.com commit -qam mended"
     diff, _ = edited(repository, f'test -z "$(git status -s)"; cat staged.txt new; {MEND}; {commit}')
@@ -105,7 +104,7 @@ def test_a_trial_leaves_nothing_for_the_next(shop, repository):
     os.utime(shop / "shop/rates.py", (1e9, 1e9))
     edited(repository, f"{MEND}; rm -r tests empty .git; mkdir -p a/__pycache__; touch a/__pycache__/b.pyc")
 
-    for workspace in workspaces_of(repository).take(), workspaces_of(repository).take():
+    for workspace in repository.take(), repository.take():
         status = (workspace.folder / "shop/rates.py").stat()
         assert contents(workspace.folder) == contents(shop)
         assert (status.st_mode & 0o777, status.st_mtime) == (0o600, 1e9)
@@ -239,11 +238,11 @@ def test_a_name_is_left_out_anywhere_and_a_path_only_from_the_top(tmp_path):
     files = dict.fromkeys(["docs/out/a", "lib/docs/out/a", "lib/data/b", "lib/c.bin"], "")
     project = make(tmp_path / "project", files, commit=False)
     with Repository(project, check="true", leave_out=["docs/out/", "data", "*.bin"]) as repository:
-        assert list(contents(workspaces_of(repository).take().folder)) == ["lib/docs/out/a"]
+        assert list(contents(repository.take().folder)) == ["lib/docs/out/a"]
 
 
 def test_closing_removes_the_copies(repository):
-    folder = workspaces_of(repository).take().snapshot.scratch
+    folder = repository.take().snapshot.path
     repository.close()
     assert not folder.exists()
 
@@ -281,7 +280,7 @@ def test_ignored_secrets_are_not_copied_and_generated_code_is(tmp_path, caplog, 
         commit=place != "plain folder",
     )
     with Repository(top if place == "submodule" else inner, check="true") as repository:
-        copy = workspaces_of(repository).take().folder
+        copy = repository.take().folder
         copied = set(contents(copy / "inner" if place == "submodule" else copy))
 
     assert copied - {".gitignore"} == {*GENERATED, "tracked.toml"}
@@ -294,7 +293,7 @@ def test_an_ignored_file_is_copied_if_it_is_tracked_or_named_as_readable(tmp_pat
     with Repository(
         project, check="true", sandbox=Sandbox(readable=[tmp_path, project / "notes"])
     ) as repository:
-        copied = set(contents(workspaces_of(repository).take().folder))
+        copied = set(contents(repository.take().folder))
     assert copied == {".gitignore", "test.env", "notes/todo.txt"}
 
 
