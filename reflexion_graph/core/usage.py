@@ -1,5 +1,6 @@
 """What model calls used, as plain JSON, and the arithmetic on it."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any, Final
 
@@ -31,17 +32,20 @@ class UnknownCostError(ValueError):
 
 
 def total(usages: Iterable[Usage]) -> Usage:
-    """The sum. A usage stored in format 1 has no details, roles or cost, so its cost is unknown."""
-    by_model: dict[str, Tokens] = {}
-    by_role: dict[str, Tokens] = {}
+    """The sum, which may be one of `usages` itself. One stored in format 1 has no details, roles or cost."""
+    used = [usage for usage in usages if usage["by_model"]]
+    if len(used) == 1 and "by_role" in used[0]:
+        return used[0]
     overall = _no_tokens()
-    for usage in usages:
+    by_model = defaultdict[str, Tokens](_no_tokens)
+    by_role = defaultdict[str, Tokens](_no_tokens)
+    for usage in used:
         for model, tokens in usage["by_model"].items():
             _add(overall, tokens)
-            _add(by_model.get(model) or by_model.setdefault(model, _no_tokens()), tokens)
+            _add(by_model[model], tokens)
         for role, tokens in usage.get("by_role", {}).items():
-            _add(by_role.get(role) or by_role.setdefault(role, _no_tokens()), tokens)
-    return {**overall, "by_model": by_model, "by_role": by_role}
+            _add(by_role[role], tokens)
+    return {**overall, "by_model": dict(by_model), "by_role": dict(by_role)}
 
 
 def _no_tokens() -> Tokens:

@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Iterable
+from copy import deepcopy
 from typing import Any
 from uuid import UUID
 
@@ -36,7 +37,7 @@ class Budget:
     @property
     def usage(self) -> Usage:
         """All that has been used so far."""
-        return total([self._usage])
+        return deepcopy(self._usage)
 
     def add(self, usage: Usage, *, call_id: object = None) -> None:
         """Count `usage`. A `call_id` counts once, so nested runs can share a budget."""
