@@ -31,6 +31,7 @@ def result_of(run: RunState, unrecorded: Iterable[Usage] = ()) -> dict[str, Any]
     if latest and latest["number"] > len(trials):
         usages.append(latest["usage"])
     result = no_result() | {
+        "success": success_of(run),
         "stop_reason": run["stop_reason"],
         "trials": trials,
         "recalled": run["recalled"],
@@ -40,10 +41,14 @@ def result_of(run: RunState, unrecorded: Iterable[Usage] = ()) -> dict[str, Any]
     if best := run["best_work"] or latest:
         result["answer"], result["best_trial"] = best["answer"], best["number"]
         result["structured_response"] = best["structured"] and best["structured"]["value"]
-    if best := run["best_work"]:
-        result["success"] = trials[best["number"] - 1]["passed"]
-        result["broken"] = list(best["checks"]["reply"]["broken"]) if "checks" in best else []
+    if run["best_work"] and "checks" in run["best_work"]:
+        result["broken"] = list(run["best_work"]["checks"]["reply"]["broken"])
     return result
+
+
+def success_of(run: RunState) -> bool | None:
+    best = run["best_work"]
+    return run["trials"][best["number"] - 1]["passed"] if best else False
 
 
 @contextmanager

@@ -20,17 +20,14 @@ _UNFINISHED = {"length", "max_tokens", "context_exceeded", "content_filter", "re
 _EMPHASIS = re.compile(r"[*_`]+")
 
 
-def shorten(text: str, limit: int) -> str:
+def shorten(text: str, limit: int, line_break: str = "\n") -> str:
     """Keep at most `limit` characters from the two ends of `text`, and say how many were left out."""
     if len(text) <= limit:
         return text
-    kept = max(limit - len(_gap(len(text))), 0)
-    head = kept - kept // 3
-    return (text[:head] + _gap(len(text) - kept) + text[len(text) - kept // 3 :])[:limit]
-
-
-def _gap(characters: int) -> str:
-    return f"\n[{characters:,} characters left out]\n"
+    gap = line_break + "[{:,} characters left out]" + line_break
+    kept = max(limit - len(gap.format(len(text))), 0)
+    tail = kept // 3
+    return (text[: kept - tail] + gap.format(len(text) - kept) + text[len(text) - tail :])[:limit]
 
 
 def without_thinking(text: str) -> str:

@@ -100,12 +100,12 @@ def without_reply(trajectory: Sequence[BaseMessage], *, structured: bool) -> lis
 def transcript(messages: Sequence[BaseMessage], limit: int, longest_result: int = sys.maxsize) -> str:
     """`messages` as text of at most `limit` characters. Long ones give way first, so every step shows."""
     entries = [
-        _shortened(entry, longest_result) if isinstance(message, ToolMessage) else entry
+        shorten(entry, longest_result, _CONTINUED) if isinstance(message, ToolMessage) else entry
         for message in messages
         for entry in _entries(message)
     ]
     share = max(_fair_share(list(map(len, entries)), limit - len(entries) + 1), _SHORTEST_ENTRY)
-    return _shortened("\n".join(_shortened(entry, share) for entry in entries), limit)
+    return shorten("\n".join(shorten(entry, share, _CONTINUED) for entry in entries), limit, _CONTINUED)
 
 
 def _fair_share(lengths: list[int], room: int) -> int:
@@ -114,16 +114,6 @@ def _fair_share(lengths: list[int], room: int) -> int:
     while lengths and lengths[-1] * len(lengths) <= room:
         room -= lengths.pop()
     return room // len(lengths) if lengths else sys.maxsize
-
-
-def _shortened(text: str, limit: int) -> str:
-    """As `shorten`, but what follows the gap cannot start a line, where it could pass for a turn."""
-    if len(text) <= limit:
-        return text
-    gap = _CONTINUED + "[{:,} characters left out]" + _CONTINUED
-    kept = max(limit - len(gap.format(len(text))), 0)
-    tail = kept // 3
-    return (text[: kept - tail] + gap.format(len(text) - kept) + text[len(text) - tail :])[:limit]
 
 
 def attachments(message: BaseMessage) -> list[dict[str, object]]:

@@ -105,7 +105,8 @@ class Meter(BaseCallbackHandler):
         call = _as_answered(asked, message)
         tokens = tokens_of(getattr(message, "usage_metadata", None) or {})
         if tokens["total_tokens"]:  # A call that reports nothing has an unknown cost, not a cost of 0.
-            tokens["cost"] = cost_of(tokens, call, self._prices)
+            cost = cost_of(tokens, call, self._prices)
+            tokens["cost"] = cost and round(cost, 12)
         role = self._roles.pop(call_id, self._role)
         by_role = {role: tokens} if role else {}
         usage: Usage = {**tokens, "by_model": {call.names[0]: tokens}, "by_role": by_role}

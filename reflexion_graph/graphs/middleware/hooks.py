@@ -17,6 +17,7 @@ from reflexion_graph.graphs.middleware.state import ReflexionState, new_input, n
 from reflexion_graph.graphs.middleware.steps import model_step
 from reflexion_graph.graphs.middleware.trial import OpenTrial
 from reflexion_graph.nodes import logger
+from reflexion_graph.nodes.finish import final_messages
 from reflexion_graph.nodes.remember import steps_to_keep
 from reflexion_graph.runtime.calls import Calls
 from reflexion_graph.runtime.hooks import Handler, ModelResult, Request
@@ -113,14 +114,13 @@ def _give_way(trial: OpenTrial, state: ReflexionState, loop: Loop) -> Update:
 
 
 def _finish(trial: OpenTrial, state: ReflexionState, loop: Loop) -> Update:
-    result, messages = loop.finish(trial.run)
-    update = {**no_run(), "reflexion": result}
+    update = {**no_run(), "reflexion": loop.finish(trial.run)}
     if not loop.parts.judges(trial.run["run_job"]) and trial.run["trials"]:
         return update  # The agent's own messages stand.
     structured = loop.structured_response(trial.run)
     if structured is not None or state.get("structured_response") is not None:
         update["structured_response"] = structured
-    *steps, reply = messages
+    *steps, reply = final_messages(trial.run, with_steps=True)
     return {**update, "messages": [*trial.keeping_only(steps), *_changed(steps, trial), reply]}
 
 

@@ -14,6 +14,7 @@ from reflexion_graph.graphs.middleware.loop import Loop, as_task
 from reflexion_graph.graphs.middleware.state import ReflexionState, new_input, no_run
 from reflexion_graph.graphs.middleware.steps import model_step
 from reflexion_graph.graphs.middleware.trial import OpenTrial
+from reflexion_graph.nodes.finish import final_messages
 from reflexion_graph.runtime.calls import Calls
 from reflexion_graph.runtime.hooks import Handler, ModelResult, Request, Response
 
@@ -42,11 +43,12 @@ async def call_model(request: Request, handler: Handler, loop: Loop, calls: Call
             return ExtendedModelResponse(response, Command(update=update))
         trial.messages += response.result
         await loop.close(trial, response.structured_response, calls)
-        # Only a broken rule asks for another trial here. The rejected reply never enters the state.
-        trial = OpenTrial.begin(trial.run, state)
+        if not trial.run["stop_reason"]:  # It broke a rule. The rejected reply never enters the state.
+            trial = OpenTrial.begin(trial.run, state)
 
-    update["reflexion"], messages = loop.finish(trial.run)
+    update["reflexion"] = loop.finish(trial.run)
     if response is None or loop.parts.judges(trial.run["run_job"]):
+        messages = final_messages(trial.run, with_steps=True)
         response = ModelResponse(messages[-1:], loop.structured_response(trial.run))
     if state.get("reflexion_progress"):
         update |= no_run()

@@ -4,14 +4,13 @@ from collections.abc import Callable, Coroutine, Mapping
 from functools import partial
 from typing import Any, TypeVar, cast
 
-from langchain_core.messages import BaseMessage
 from langgraph.config import get_config
 from langgraph.func import task
 from langgraph.runtime import get_runtime
 
 from reflexion_graph.core.job import read_job
 from reflexion_graph.core.result import keeping_result
-from reflexion_graph.core.state import RunState, State
+from reflexion_graph.core.state import RunState, State, guards
 from reflexion_graph.core.tool_use import described
 from reflexion_graph.graphs.edges import NODES, edges
 from reflexion_graph.graphs.middleware.agent_models import AgentModels
@@ -20,6 +19,7 @@ from reflexion_graph.graphs.middleware.trial import OpenTrial
 from reflexion_graph.nodes import Components
 from reflexion_graph.nodes.caller import caller
 from reflexion_graph.nodes.check import end_attempt
+from reflexion_graph.nodes.evaluate import evaluate
 from reflexion_graph.nodes.finish import conclude
 from reflexion_graph.nodes.recall import read_rules, start
 from reflexion_graph.nodes.tool_calls import check_tool_names
@@ -56,10 +56,16 @@ class Loop:
 
     async def close(self, trial: OpenTrial, response: Any, calls: Calls) -> None:
         """Record what the agent did, and go on from `act`. `response` is its structured one."""
-        step = partial(end_attempt, trial.output(response), trial.conversation, trial.run, self.parts, calls)
-        with keeping_result(trial.run, trial.used()):
-            trial.apply(await as_task("act", step, calls))
-        await self.follow_edges("evaluate", trial, calls)
+        output = trial.output(response)
+        if self.parts.evaluator is not None or self.parts.corrections or guards(trial.run["run_job"]):
+            step = partial(end_attempt, output, trial.conversation, trial.run, self.parts, calls)
+            with keeping_result(trial.run, trial.used()):
+                trial.apply(await as_task("act", step, calls))
+            await self.follow_edges("evaluate", trial, calls)
+        else:  # No model is asked and nothing is stored, so there is nothing to resume or to decide.
+            trial.apply(await end_attempt(output, (), trial.run, self.parts, calls))
+            trial.apply(await evaluate(cast("State", trial.run), self.parts, calls))
+            trial.run["stop_reason"] = "unjudged"
 
     async def follow_edges(self, node: str, trial: OpenTrial, calls: Calls) -> None:
         """Run the nodes from `node` until the next is `act` or `finish`. Each updates `trial.run`.
@@ -78,12 +84,10 @@ class Loop:
             with keeping_result(trial.run):
                 node = edge if isinstance(edge, str) else await edge.route(trial.run, self.parts, calls)
 
-    def finish(self, run: RunState) -> tuple[dict[str, Any], list[BaseMessage]]:
-        """The output, and the steps that stand followed by the reply."""
-        run_id = run["run_job"]["run_id"]
-        self.models.forget(run_id)
-        result, messages = conclude(run, with_steps=True)
-        return {**result, "run_id": run_id}, messages
+    def finish(self, run: RunState) -> dict[str, Any]:
+        """The output."""
+        self.models.forget(run["run_job"]["run_id"])
+        return {**conclude(run), "run_id": run["run_job"]["run_id"]}
 
     def structured_response(self, run: RunState) -> Any:
         best = run["best_work"]
