@@ -10,7 +10,7 @@ from reflexion_graph.core.long_runs import is_long
 from reflexion_graph.core.settings import Pick, Retry
 from reflexion_graph.core.state import Update
 from reflexion_graph.evaluators.protocol import Evaluator
-from reflexion_graph.graphs.middleware import hooks, inline
+from reflexion_graph.graphs.middleware import as_nodes, inline
 from reflexion_graph.graphs.middleware.agent_models import AgentModels
 from reflexion_graph.graphs.middleware.loop import Loop
 from reflexion_graph.graphs.middleware.state import LongRunState, NoNodesState, ReflexionState
@@ -72,7 +72,7 @@ class ReflexionMiddleware(Hooks):
             self._call_model = inline.call_model
             self.state_schema = NoNodesState
         else:
-            self._call_model = hooks.call_model
+            self._call_model = as_nodes.call_model
             self.state_schema = LongRunState if is_long(parts.settings) else ReflexionState
             self.__class__ = _with_nodes(cast("type", type(self)))
 
@@ -87,24 +87,24 @@ class _Nodes(AgentMiddleware[Any, Any]):
     _loop: Loop
 
     def before_agent(self, state: ReflexionState, runtime: Runtime[Any]) -> Update:
-        return hooks.before_agent(state, self._loop)
+        return as_nodes.before_agent(state, self._loop)
 
     async def abefore_agent(self, state: ReflexionState, runtime: Runtime[Any]) -> Update:
-        return hooks.before_agent(state, self._loop)
+        return as_nodes.before_agent(state, self._loop)
 
     @hook_config(can_jump_to=["end"])
     def before_model(self, state: ReflexionState, runtime: Runtime[Any]) -> Update | None:
-        return run_blocking(hooks.before_model(state, self._loop, BLOCKING))
+        return run_blocking(as_nodes.before_model(state, self._loop, BLOCKING))
 
     async def abefore_model(self, state: ReflexionState, runtime: Runtime[Any]) -> Update | None:
-        return await hooks.before_model(state, self._loop, AWAITED)
+        return await as_nodes.before_model(state, self._loop, AWAITED)
 
     @hook_config(can_jump_to=["model"])
     def after_agent(self, state: ReflexionState, runtime: Runtime[Any]) -> Update | None:
-        return run_blocking(hooks.after_agent(state, self._loop, BLOCKING))
+        return run_blocking(as_nodes.after_agent(state, self._loop, BLOCKING))
 
     async def aafter_agent(self, state: ReflexionState, runtime: Runtime[Any]) -> Update | None:
-        return await hooks.after_agent(state, self._loop, AWAITED)
+        return await as_nodes.after_agent(state, self._loop, AWAITED)
 
 
 @cache
