@@ -1,13 +1,14 @@
 """Asking a model which rules a reply, or the tool calls of one turn, break."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from itertools import count
 
 from langchain_core.messages import BaseMessage, HumanMessage
 
+from reflexion_graph.core.attempt import Check
 from reflexion_graph.core.state import Guard
 from reflexion_graph.core.text import encodable, is_unfinished, reply_text, shorten
 from reflexion_graph.learning.excerpt import excerpt
@@ -27,10 +28,11 @@ _LABELS = re.compile(r"(?i)((?:[\[<]?r\d+\b[\]>]?(?:, ?| and )?)++)[-\u2013\u201
 
 @dataclass(frozen=True)
 class Work:
-    """A reply or one call, and the rules that it must keep."""
+    """A reply or one call, what the patterns said of it, and the rules that are left to the checker."""
 
     template: str
     text: str
+    check: Check
     rules: Sequence[Guard]
 
 
@@ -42,10 +44,10 @@ class Checker:
     scope: Callable[[], AbstractContextManager[object]] = nullcontext
     """Entered for each call of the model, to count it and keep it out of the stream."""
 
-    async def faults(
+    async def complete(
         self, works: Sequence[Work], conversation: Sequence[BaseMessage], calls: Calls
-    ) -> list[dict[str, str]]:
-        """For each work, where it breaks which rules, by id. Raises if there is no verdict to read."""
+    ) -> None:
+        """Add the model's verdict to each work's check. Raises if there is no verdict to read."""
         if (model := self.model) is None:
             raise ValueError("This process has not seen the agent's model yet. Name one as `checker`.")
         numbers = count(1)
@@ -61,7 +63,9 @@ class Checker:
         found = None if is_unfinished(reply) else read_verdict(reply_text(reply))
         if found is None or not found.keys() <= {label for rules in labelled for label in rules}:
             raise ValueError(f"{model.name} gave no readable verdict: {shorten(reply_text(reply), 200)!r}")
-        return [{rules[label]["id"]: found[label] for label in rules if label in found} for rules in labelled]
+        for work, rules in zip(works, labelled, strict=True):
+            work.check["checked"] += [rule["id"] for rule in work.rules]
+            work.check["broken"] = {rules[label]["id"]: found[label] for label in rules if label in found}
 
 
 def read_verdict(text: str) -> dict[str, str] | None:
@@ -81,15 +85,11 @@ def read_verdict(text: str) -> dict[str, str] | None:
 
 
 def _section(work: Work, rules: dict[str, Guard]) -> str:
-    def lines(*, is_policy: bool) -> Iterator[str]:
-        for label, rule in rules.items():
-            if rule["is_policy"] == is_policy:
-                yield f"[{label}] {' '.join(_as_material(rule['text']).split())}"
-
     parts = [work.template.format(text=_as_material(work.text))]
     for template, is_policy in ((RULES, True), (NOTES, False)):
-        if listed := "\n".join(lines(is_policy=is_policy)):
-            parts.append(template.format(rules=listed))
+        texts = {label: rule["text"] for label, rule in rules.items() if rule["is_policy"] == is_policy}
+        if lines := [f"[{label}] {' '.join(_as_material(text).split())}" for label, text in texts.items()]:
+            parts.append(template.format(rules="\n".join(lines)))
     return "\n".join(parts)
 
 

@@ -1,9 +1,8 @@
 """Which rules apply to a reply or a call, and whether it keeps them: patterns first, then the checker."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from langchain_core.messages import BaseMessage, SystemMessage, ToolCall
 from langgraph.errors import GraphBubbleUp
@@ -26,6 +25,8 @@ logger = logging.getLogger("reflexion_graph")
 
 def rules_to_check(brief: Brief, *, enforce: bool) -> list[Guard]:
     """Those with a pattern and, with `enforce`, the policy, the user's own and those tied to tools."""
+    if not (enforce or brief.guards):
+        return []
     # A rule that waits for review is in a brief only for the user who said it.
     binding = [rule for rule in brief.rules if rule.policy or rule.user or rule.state == "pending"]
     rules = {rule.id: rule for rule in [*brief.policy_rules, *binding, *brief.guards]}
@@ -54,25 +55,33 @@ class Enforcer:
     def tied_to(self, tool: str) -> list[Guard]:
         return [rule for rule in self.rules if tool in rule["tools"]]
 
+    @property
+    def _on_replies(self) -> list[Guard]:
+        return [rule for rule in self.rules if not rule["tools"]]
+
     def is_forbidden(self, text: str) -> bool:
         """Whether a reply with this text would be withheld."""
-        return bool(_by_patterns([rule for rule in self.rules if not rule["tools"]], [text])["broken"])
+        return bool(_searched(REPLY, text, [text], self._on_replies).check["broken"])
 
     async def check_reply(
         self, text: str, structured: object, conversation: Sequence[BaseMessage], calls: Calls
     ) -> Check:
-        work = Work(REPLY, text, [rule for rule in self.rules if not rule["tools"]])
-        [check] = await self._check([work], [[text, structured]], _plain(conversation), calls)
-        return check
+        work = await calls.run(lambda: _searched(REPLY, text, [text, structured], self._on_replies))
+        await self._ask_checker([work], _plain(conversation), calls)
+        return work.check
 
     async def check_calls(
         self, made: Sequence[ToolCall], conversation: Sequence[BaseMessage], calls: Calls
     ) -> list[Check]:
         """The calls of one turn go to the checker together, since together they may break a limit."""
-        works = [Work(CALL, described_call(call), self.tied_to(call["name"])) for call in made]
-        arguments = [list(call["args"].values()) for call in made]
+
+        def searched(call: ToolCall) -> Work:
+            return _searched(CALL, described_call(call), call["args"].values(), self.tied_to(call["name"]))
+
+        works = await calls.run(lambda: list(map(searched, made)))
         policy = [SystemMessage(self.policy)] if self.policy else []
-        return await self._check(works, arguments, [*policy, *_plain(conversation)], calls)
+        await self._ask_checker(works, [*policy, *_plain(conversation)], calls)
+        return [work.check for work in works]
 
     def refusal(self, call: ToolCall, check: Check) -> str | None:
         """What the actor is told if the call must not run."""
@@ -81,36 +90,19 @@ class Enforcer:
             return CALL_BREAKS.format(call=shown, rules=listed_faults(check, self.rules))
         return CALL_UNCHECKED.format(call=shown) if check["error"] else None
 
-    async def _check(
-        self,
-        works: Sequence[Work],
-        values: Sequence[Sequence[object]],
-        conversation: Sequence[BaseMessage],
-        calls: Calls,
-    ) -> list[Check]:
-        checks = []
-        for_checker: list[tuple[Work, Check]] = []
-        for work, searched in zip(works, values, strict=True):
-            check = await calls.run(partial(_by_patterns, work.rules, searched))
-            checks.append(check)
-            if not check["broken"] and (rules := [rule for rule in work.rules if not rule["forbid"]]):
-                for_checker.append((Work(work.template, work.text, rules), check))
-        if not for_checker:
-            return checks
+    async def _ask_checker(self, works: list[Work], conversation: list[BaseMessage], calls: Calls) -> None:
+        undecided = [work for work in works if work.rules and not work.check["broken"]]
+        if not undecided:
+            return
         try:
-            faults = await self.checker.faults([work for work, _ in for_checker], conversation, calls)
+            await self.checker.complete(undecided, conversation, calls)
         except GraphBubbleUp:
             raise
         except Exception as failure:
             error = shorten(redact(f"The checker failed. {type(failure).__name__}: {failure}"), 1_000)
             logger.warning("%s", error)
-            for _, check in for_checker:
-                check["error"] = error
-            return checks
-        for (work, check), broken in zip(for_checker, faults, strict=True):
-            check["checked"] += [rule["id"] for rule in work.rules]
-            check["broken"] = broken
-        return checks
+            for work in undecided:
+                work.check["error"] = error
 
 
 def _plain(conversation: Sequence[BaseMessage]) -> list[BaseMessage]:
@@ -123,11 +115,13 @@ def _plain(conversation: Sequence[BaseMessage]) -> list[BaseMessage]:
     return plain
 
 
-def _by_patterns(rules: Sequence[Guard], values: Sequence[object]) -> Check:
+def _searched(template: str, text: str, values: Iterable[object], rules: Sequence[Guard]) -> Work:
+    """A reply or a call, with the patterns among `rules` tried on its `values`."""
     patterns = {rule["id"]: rule["forbid"] for rule in rules if rule["forbid"]}
-    texts = [text for value in values if value is not None for text in texts_in(value)] if patterns else []
+    texts = [each for value in values if value is not None for each in texts_in(value)] if patterns else []
     broken = {key: fault for key, pattern in patterns.items() if (fault := _fault(pattern, texts))}
-    return Check(checked=list(patterns), broken=broken, error=None)
+    check = Check(checked=list(patterns), broken=broken, error=None)
+    return Work(template, text, check, [rule for rule in rules if not rule["forbid"]])
 
 
 def _fault(pattern: str, texts: Sequence[str]) -> str | None:

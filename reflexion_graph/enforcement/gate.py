@@ -7,7 +7,7 @@ agent that we did not build, is checked by a callback at the moment that its too
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from langchain.agents.middleware import ToolCallRequest
 from langchain_core.callbacks import BaseCallbackHandler
@@ -54,14 +54,17 @@ async def call_if_allowed(
     """The tool's result, or a message that says why it did not run."""
     messages = request.state["messages"]
     at = max(at for at, message in enumerate(messages) if isinstance(message, AIMessage))
-    turn, conversation = messages[at], [instructions, *messages[:at]]
+    turn = messages[at]
+    conversation = [instructions, *messages[:at]]
     call = as_edited(request.tool_call, request.state)
     gate = Gate(enforcer, conversation, call)
     try:
         if enforcer.tied_to(call["name"]):
             others = [as_edited(each, request.state) for each in turn.tool_calls]
             planned = [call if each["id"] == call["id"] else each for each in others]
-            gate.admit(call, await _check_of(call, planned, turn, conversation, enforcer, calls))
+            tied = _tied(planned if call in planned else [call], enforcer)
+            checks = _kept_checks(turn, tied) or await enforcer.check_calls(tied, conversation, calls)
+            gate.admit(call, checks[tied.index(call)])
         gate.watch(request.runtime.config)
         result = await handler(request)
     except CallStopped as stopped:
@@ -74,19 +77,10 @@ async def call_if_allowed(
     return result
 
 
-async def _check_of(
-    call: ToolCall,
-    planned: Sequence[ToolCall],
-    turn: AIMessage,
-    conversation: Sequence[BaseMessage],
-    enforcer: Enforcer,
-    calls: Calls,
-) -> Check:
-    tied = _tied(planned if call in planned else [call], enforcer)
+def _kept_checks(turn: AIMessage, tied: Sequence[ToolCall]) -> list[Check]:
+    """The verdict of `check_turn`, unless a call has changed since."""
     verdict = turn.response_metadata.get(_TURN, {})
-    is_current = verdict.get("calls") == list(map(described_call, tied))
-    checks = verdict["checks"] if is_current else await enforcer.check_calls(tied, conversation, calls)
-    return cast("Check", checks[tied.index(call)])
+    return verdict["checks"] if verdict.get("calls") == list(map(described_call, tied)) else []
 
 
 def _tied(made: Sequence[ToolCall], enforcer: Enforcer) -> list[ToolCall]:
