@@ -97,7 +97,7 @@ class Feedback:
     @property
     def asked(self) -> list[str]:
         """What the user wrote before the last reply."""
-        return users_words(self.answered)
+        return [turn.text for turn in self.answered if is_users_own(turn)]
 
     @property
     def remarks(self) -> str:
@@ -142,7 +142,7 @@ class Feedback:
     @cached_property
     def outcome(self) -> Outcome:
         """What the memory is told, before the reflector adds to it."""
-        said = users_words(self.turns)
+        said = [turn.text for turn in self.turns if is_users_own(turn)]
         asked = self.asked or said
         told = (self.quote or "\n".join(said)) if self.in_chat else self.remarks
         return Outcome(
@@ -166,10 +166,6 @@ class Feedback:
     def whose(self) -> dict[str, Any]:
         """The keywords by which a memory finds the speaker's own rules."""
         return {"namespace": self.namespace, "user": self.user, "thread": self.thread}
-
-
-def users_words(turns: Sequence[BaseMessage]) -> list[str]:
-    return [turn.text for turn in turns if is_users_own(turn)]
 
 
 def tools_called(turns: Sequence[BaseMessage]) -> list[str]:

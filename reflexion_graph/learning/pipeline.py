@@ -1,6 +1,6 @@
 """The one way from a person's feedback to the memory, whether it comes by `Learner`, a log or the chat."""
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -12,7 +12,7 @@ from langgraph.constants import TAG_NOSTREAM
 from reflexion_graph.core.identity import is_users_own
 from reflexion_graph.core.trajectory import attachments_in
 from reflexion_graph.core.usage import Usage
-from reflexion_graph.learning.feedback import Feedback, tools_called, users_words
+from reflexion_graph.learning.feedback import Feedback, tools_called
 from reflexion_graph.learning.outcomes import checked_reply, to_store
 from reflexion_graph.learning.reflector import PART_SIZE, Evidence, prompt_for, write_lesson
 from reflexion_graph.learning.reply import Reply, Skipped
@@ -65,13 +65,9 @@ class _Stored:
     own: Sequence[Rule] = ()
     """The speaker's own."""
 
-    @property
-    def strangers(self) -> list[Rule]:
-        """Those of `known` that someone else said, and that wait for review."""
-        return [rule for rule in self.known if rule.state == "pending" and rule not in self.own]
-
-    def without_strangers(self) -> "_Stored":
-        return replace(self, known=[rule for rule in self.known if rule not in self.strangers])
+    def is_strangers(self, rule: Rule) -> bool:
+        """Whether someone else said it, and it waits for review."""
+        return rule.state == "pending" and rule not in self.own and rule not in self.shown
 
 
 async def learn_from(
@@ -84,22 +80,16 @@ async def learn_from(
     if await calls.run(is_known, queued=False):
         return Learned(run_id=outcome.run_id, usage=meter.usage, repeated=True)
     stored = await calls.run(lambda: _stored(feedback, memory), queued=False)
-    outcome = replace(outcome, shown=[rule.id for rule in stored.shown])
+    outcome = replace(outcome, shown=[rule.id for rule in stored.shown], model=reflector.name)
 
     reply = Reply()
     if outcome.feedback or outcome.passed is False:
-        config = merge_configs(
-            ensure_config(feedback.config),
-            {"callbacks": [meter], "tags": [TAG_NOSTREAM], "metadata": {"reflexion_role": "reflector"}},
-        )
         template = template or (prompts.TOLD if outcome.feedback else prompts.RATED)
-        write = partial(write_lesson, reflector=reflector, template=template, calls=calls, config=config)
-        reply = await _reflect(feedback, stored, template, write)
+        reply = await _reflect(feedback, stored, reflector, template, calls, meter)
         if not reply.lesson:
             reply.skip(outcome.feedback or outcome.task, _NO_REPLY)
             return Learned(run_id=outcome.run_id, usage=meter.usage, skipped=reply.skipped)
         _check(reply, feedback, stored)
-        outcome = replace(outcome, model=reflector.name)
     if outcome.passed is False and feedback.asked and not (reply.rules or reply.wrong):
         outcome = replace(outcome, question=True, task=feedback.asked[-1])
 
@@ -139,23 +129,26 @@ def _stored(feedback: Feedback, memory: Playbook) -> _Stored:
 
 
 async def _reflect(
-    feedback: Feedback, stored: _Stored, template: str, write: Callable[[Evidence], Awaitable[str | None]]
+    feedback: Feedback, stored: _Stored, reflector: Model, template: str, calls: Calls, meter: Meter
 ) -> Reply:
     """Ask the reflector. If it copies a stranger's waiting words, ask again without showing them."""
+    config = merge_configs(
+        ensure_config(feedback.config),
+        {"callbacks": [meter], "tags": [TAG_NOSTREAM], "metadata": {"reflexion_role": "reflector"}},
+    )
 
     async def ask(evidence: Evidence) -> Reply:
-        answered = replace(feedback.outcome, lesson=await write(evidence))
-        return checked_reply(answered, evidence.labelled, feedback.turns)
+        lesson = await write_lesson(evidence, reflector, template, calls, config)
+        return checked_reply(replace(feedback.outcome, lesson=lesson), evidence.labelled, feedback.turns)
 
     evidence = _evidence(feedback, stored)
     first = await ask(evidence)
-    if feedback.user is None and feedback.thread is None:  # Only a reviewer will see a rule that waits.
-        return first
-    without_theirs = replace(evidence, known=_listed(stored.without_strangers().known))
+    theirs = {rule.id: rule.text for rule in stored.known if stored.is_strangers(rule)}
+    # With no user and no thread, a waiting rule is shown to nobody but a reviewer.
+    is_served = feedback.user is not None or feedback.thread is not None
+    without_theirs = replace(evidence, known=_listed(rule for rule in stored.known if rule.id not in theirs))
     written = [each.text for each in first.rules] + [each.text for each in first.skipped]
-    if not copies_from(
-        written, [rule.text for rule in stored.strangers], prompt_for(without_theirs, template)
-    ):
+    if not (is_served and copies_from(written, theirs.values(), prompt_for(without_theirs, template))):
         return first
     second = await ask(without_theirs)
     if len(second.rules) == len(first.rules):
@@ -169,7 +162,7 @@ def _evidence(feedback: Feedback, stored: _Stored) -> Evidence:
     kind = prompts.REWROTE if (feedback.better_reply or "").strip() else prompts.COMMENTED
     trust = prompts.TRUSTED if feedback.trusted else prompts.UNTRUSTED
     return Evidence(
-        task="\n".join(feedback.asked or users_words(turns)),
+        task=feedback.outcome.task,
         attempt=turns,
         feedback=feedback.outcome.feedback,
         source=f"{prompts.CHATTED if feedback.in_chat else kind} {trust}",
@@ -204,7 +197,7 @@ def _check(reply: Reply, feedback: Feedback, stored: _Stored) -> None:
         elif rule.replaces in newer:
             reply.skip(rule.text, "The same user has since said otherwise.")
         else:
-            kept.append(_in_known_words(rule, stored.without_strangers()))
+            kept.append(_in_known_words(rule, stored))
     reply.rules = kept
     reply.wrong = [key for key in reply.wrong if key not in newer]
     told = feedback.outcome.feedback
@@ -214,10 +207,10 @@ def _check(reply: Reply, feedback: Feedback, stored: _Stored) -> None:
         reply.skip(told, NO_RULE)
 
 
-def _in_known_words(rule: ProposedRule, serving: _Stored) -> ProposedRule:
+def _in_known_words(rule: ProposedRule, stored: _Stored) -> ProposedRule:
     """A repeat of a rule that already serves this user takes its wording, so that it is not stored twice."""
-    same = next((each for each in (*serving.shown, *serving.known) if each.id == rule.same_as), None)
-    if same is None:
+    same = next((each for each in (*stored.shown, *stored.known) if each.id == rule.same_as), None)
+    if same is None or stored.is_strangers(same):
         return rule
     if rule.personal != (same.user is not None) or not stands_for(same.text, rule.text):
         return replace(rule, same_as=None)

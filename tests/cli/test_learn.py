@@ -206,3 +206,31 @@ def test_two_comments_on_one_conversation_are_both_learned_oldest_first():
         learn("--concurrency", 1)
 
     assert [re.search(r"Today is \w+, (\d+)", prompt)[1] for prompt in server.prompts] == ["2020", "2021"]
+
+
+@pytest.mark.parametrize(
+    ("user", "options", "is_shown"),
+    [("ann", [], True), ("bob", [], False), (None, [], True), ("bob", ["--trusted"], True)],
+)
+def test_a_rule_that_serves_a_user_unreviewed_is_not_made_of_anothers_pass(user, options, is_shown):
+    save(row("helmet", task_id=1, user=user), row("helmet", True, "Nine!", task_id=1, user="ann"))
+    with MockOpenAI(reflect) as server:
+        learn(*options)
+
+    assert ["Nine!" in prompt for prompt in server.prompts] == [is_shown]
+
+
+def test_a_better_reply_that_gave_no_rule_is_named():
+    save(row("helmet", passed=None, better_reply="You have 9 days."))
+    with MockOpenAI("Rule: none"):
+        assert re.search(r"line 1: not kept: .*You have 9 days", learn().stderr)
+
+
+def test_an_unrated_chat_whose_user_sent_only_a_picture_is_no_error():
+    logged = row("helmet", passed=None)
+    logged["messages"][0]["content"] = [{"type": "image", "base64": "AAAA", "mime_type": "image/png"}]
+    save(logged)
+    with MockOpenAI(reflect) as server:
+        learn()
+
+    assert server.requests == []

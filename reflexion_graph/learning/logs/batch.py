@@ -2,10 +2,8 @@
 
 import asyncio
 import math
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
@@ -47,7 +45,7 @@ class Batch:
         """Whether it came to the end, and not to a cap or to a run of errors."""
         if not self.memory.learns:
             raise ValueError(f"{self.memory!r} keeps nothing new.")
-        waiting = iter(_in_order(_with_contrast(self.rows)))
+        waiting = self._waiting()
         workers = (self._work(waiting, report) for _ in range(concurrency))
         # An error in one worker must not cancel the calls that the others have paid for.
         for ending in await asyncio.gather(*workers, return_exceptions=True):
@@ -59,13 +57,26 @@ class Batch:
     def is_merging(self) -> bool:
         return len(self.done) + len(self.errors) == len(self.rows)
 
+    def _waiting(self) -> Iterator[LogRow]:
+        """The rows in their order, each failure with a pass of the same task."""
+        passes = {}
+        for row in self.rows:
+            if row.passed and row.task_id:
+                passes[row.task_id, row.user] = passes[row.task_id, None] = row.messages
+        for row in sorted(self.rows, key=_turn):
+            # An unreviewed rule serves the row's user at once, so it must not be made of another's words.
+            user = None if self.trusted else row.user
+            contrast = passes.get((row.task_id, user)) if row.passed is False and row.task_id else None
+            yield replace(
+                row, contrast=contrast, batch=self.name, by=self.by, trusted=self.trusted, config=self.config
+            )
+
     async def _work(self, waiting: Iterator[LogRow], report: Callable[[], None]) -> None:
         for row in waiting:
             if self._errors_in_a_row >= _ERRORS_IN_A_ROW or self.budget.is_spent():
                 return
-            feedback = replace(row, batch=self.name, by=self.by, trusted=self.trusted, config=self.config)
             try:
-                self.done.append((row, await learn_from(feedback, self.reflector, self.memory, AWAITED)))
+                self.done.append((row, await learn_from(row, self.reflector, self.memory, AWAITED)))
                 self._errors_in_a_row = 0
             except Exception as error:
                 self.errors.append((row, error))
@@ -122,24 +133,8 @@ def latest(rows: Sequence[LogRow]) -> list[LogRow]:
     return list(standing.values())
 
 
-def _with_contrast(rows: Sequence[LogRow]) -> list[LogRow]:
-    """A failure is shown beside a pass of the same task."""
-    passes: dict[str | None, Any] = {row.task_id: row.messages for row in rows if row.passed and row.task_id}
-    return [replace(row, contrast=passes.get(row.task_id)) if row.passed is False else row for row in rows]
-
-
-def _in_order(rows: Sequence[LogRow]) -> list[LogRow]:
-    """Rows that cost nothing come first, and rows that say when they happened come last, oldest first.
-
-    The rows of one task are kept apart, so that each reflection sees the rules of the one before it.
-    """
-    seen = Counter[str]()
-
-    def place(row: LogRow) -> tuple[float, int]:
-        if row.passed and not row.remarks:
-            return -math.inf, 0
-        task = row.task_id or row.run
-        seen[task] += 1
-        return row.at.timestamp() if row.at else -math.inf, seen[task]
-
-    return sorted(rows, key=place)
+def _turn(row: LogRow) -> float:
+    """Rows that cost nothing come first, and rows that say when they happened come last, oldest first."""
+    if row.passed and not row.remarks:
+        return -math.inf
+    return row.at.timestamp() if row.at else 0

@@ -7,6 +7,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
+from reflexion_graph.core.trajectory import NOT_SHOWN
 from reflexion_graph.learning.logs.blocks import as_content, as_data, first, kind_of, listed
 
 _ROLES: dict[str, type[BaseMessage]] = {
@@ -27,9 +28,7 @@ def read_messages(logged: Iterable[Any]) -> list[BaseMessage]:
     A message's `.text` is what its speaker said, and no more. Whatever is not understood stays, as data.
     """
     if isinstance(logged, str | Mapping | BaseMessage):
-        raise TypeError(
-            f'Give a list of messages, such as result["messages"], not a {type(logged).__name__}.'
-        )
+        raise TypeError(f'Give a list of messages, as in result["messages"], not a {type(logged).__name__}.')
     messages: list[BaseMessage] = []
     for number, item in enumerate(logged, 1):
         try:
@@ -58,20 +57,19 @@ def _fields(item: Any) -> Mapping[str, Any]:
 
 
 def _read(fields: Mapping[str, Any]) -> list[BaseMessage]:
+    """One message, and the tool results that some providers keep inside it."""
     role = str(first(fields, "role", "from", "type")).strip().lower()
     speaker = _ROLES.get(role.removesuffix("chunk").removesuffix("message"))
     if speaker is None:  # The Responses API lists as items what the others keep in a reply's content.
-        return [each for each in _message(AIMessage, {}, [fields]) if not _is_blank_reply(each)]
+        if kind_of(fields) in NOT_SHOWN:
+            return []
+        return [_result(fields) if kind_of(fields) in _RESULTS else _reply({}, [fields], {})]
+
     # Where LangChain keeps a refusal, and the calls of its older versions.
     fields = {**fields.get("additional_kwargs", {}), **{k: v for k, v in fields.items() if v is not None}}
     blocks = listed(first(fields, *_CONTENT)) + listed(fields.get("refusal"))
     if not (blocks or fields.keys() & {*_CONTENT, "tool_calls", "function_call"}):
         blocks = [as_data(fields)]
-    return _message(speaker, fields, blocks)
-
-
-def _message(speaker: type[BaseMessage], fields: Mapping[str, Any], blocks: list[Any]) -> list[BaseMessage]:
-    """One message, and the tool results that some providers keep inside it."""
     results: list[BaseMessage] = [_result(block) for block in blocks if kind_of(block) in _RESULTS]
     said = [block for block in blocks if kind_of(block) not in _RESULTS]
     # The metadata names the run and its rules, and tells a middleware's message from a user's.
@@ -116,9 +114,3 @@ def _result(block: Mapping[str, Any]) -> ToolMessage:
     result = first(block, "tool_result", "function_response") or block
     output = first(result, "content", "output", "response", "result")
     return ToolMessage(as_content(listed(output)), tool_call_id=first(result, *_CALL_ID) or "")
-
-
-def _is_blank_reply(message: BaseMessage) -> bool:
-    return isinstance(message, AIMessage) and not (
-        message.content or message.tool_calls or message.invalid_tool_calls
-    )

@@ -26,16 +26,11 @@ _ID = ("id", "conversation_id")
 _USER = ("user", "user_id")
 _AT = ("at", "timestamp", "created_at", "date")
 _COLUMNS = {*_MESSAGES, *_SYSTEM, *_RATINGS, *_COMMENTS, *_ID, *_USER, *_AT, "task_id", "better_reply"}
-_VERDICTS = {
-    **dict.fromkeys(
-        ["true", "yes", "y", "pass", "passed", "good", "up", "thumbs_up", "positive", "👍"], True
-    ),
-    **dict.fromkeys(
-        ["false", "no", "n", "fail", "failed", "bad", "down", "thumbs_down", "negative", "👎"], False
-    ),
-}
+_PASSES = {"true", "yes", "y", "pass", "passed", "good", "up", "thumbs_up", "positive", "👍"}
+_FAILS = {"false", "no", "n", "fail", "failed", "bad", "down", "thumbs_down", "negative", "👎"}
 _NOT_RATED = {"", "_", "n/a", "na", "nan", "none", "null"}
 _PASS_AT = 0.5
+_ASK_FOR_SCALE = "Give the lowest rating that passes with --pass-at."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +67,7 @@ def _with_feedback(row: Row) -> Row:
         inner = {as_key(name): value for name, value in feedback.items()}
         filled = {name: others[name] for name in row.filled(*others)}
         return replace(row, fields={**others, **inner, **filled})
-    is_verdict = as_key(feedback) in _VERDICTS or math.isfinite(_number(feedback))
+    is_verdict = as_key(feedback) in _PASSES | _FAILS or math.isfinite(_number(feedback))
     if is_verdict and not any(name in row.fields for name in _RATINGS):
         return replace(row, fields={**others, "rating": feedback})
     return row
@@ -80,7 +75,7 @@ def _with_feedback(row: Row) -> Row:
 
 def _log_row(row: Row, pass_at: float | None) -> LogRow | None:
     """`None` for a chat that was abandoned, and that nobody rated."""
-    user, times = row.first(*_USER), row.filled(*_AT)
+    user = row.first(*_USER)
     read = LogRow(
         place=row.place,
         messages=_messages(row),
@@ -89,7 +84,6 @@ def _log_row(row: Row, pass_at: float | None) -> LogRow | None:
         better_reply=_text(row, "better_reply"),
         task_id=row.identity("task_id"),
         user=replace(row, fields=user).identity("id") if isinstance(user, dict) else row.identity(*_USER),
-        at=read_time(row.fields[times[0]], times[0]) if times else None,
     )
     speakers = {turn.type for turn in read.turns}
     if read.in_chat and not {"human", "ai"} <= speakers:
@@ -100,7 +94,8 @@ def _log_row(row: Row, pass_at: float | None) -> LogRow | None:
         raise ValueError("`messages` has no reply from the agent, so there is nothing to rate.")
     # A reply that names no run is known by its words, and two people may have the same short chat.
     row_id = None if read.mark.run_id else row.identity(*_ID)
-    return replace(read, run_id=digest(read.run, row_id) if row_id else read.run)
+    at = next((read_time(row.fields[name], name) for name in row.filled(*_AT)), None)
+    return replace(read, at=at, run_id=digest(read.run, row_id) if row_id else read.run)
 
 
 def _messages(row: Row) -> list[BaseMessage]:
@@ -126,8 +121,8 @@ def _passed(row: Row, pass_at: float | None) -> bool | None:
     if (name := _rating_name(row)) is None:
         return None
     value = row.fields[name]
-    if as_key(value) in _VERDICTS:
-        return _VERDICTS[as_key(value)]
+    if as_key(value) in _PASSES | _FAILS:
+        return as_key(value) in _PASSES
     rating = _number(value)
     if name == "passed":
         if rating not in (0, 1):
@@ -136,10 +131,7 @@ def _passed(row: Row, pass_at: float | None) -> bool | None:
     if not math.isfinite(rating):
         raise ValueError(f"`{name}` must be a number, or true or false, not {value!r:.40}.")
     if pass_at is None and abs(rating) > 1:
-        raise ValueError(
-            f"`{name}` is {rating:g}, so the scale is not 0 to 1. "
-            "Give the lowest rating that passes with --pass-at."
-        )
+        raise ValueError(f"`{name}` is {rating:g}, so the scale is not 0 to 1. {_ASK_FOR_SCALE}")
     return rating >= (_PASS_AT if pass_at is None else pass_at)
 
 
@@ -147,10 +139,8 @@ def _check_scale(rows: Sequence[Row]) -> None:
     """A log of complaints may hold only ratings of one star."""
     scores = [(name, row.fields[name]) for row in rows if (name := _rating_name(row)) in ("score", "rating")]
     if scores and all(_number(score) == 1 for _, score in scores):
-        raise ValueError(
-            f"Every `{scores[0][0]}` is 1, which may be the best rating or the worst. "
-            "Give the lowest rating that passes with --pass-at."
-        )
+        name = scores[0][0]
+        raise ValueError(f"Every `{name}` is 1, which may be the best rating or the worst. {_ASK_FOR_SCALE}")
 
 
 def _number(value: Any) -> float:

@@ -48,7 +48,7 @@ def test_a_rating_becomes_a_verdict(rating, pass_at, passed):
 def test_an_unrated_row_is_kept_unless_the_chat_was_abandoned(caplog):
     rows = read(
         {"messages": CHAT},
-        {"messages": CHAT[:1]},
+        {"messages": CHAT[:1], "at": "never"},
         {"messages": None},
         {"messages": CHAT, "score": 0, "Task ID": 7.0},
     )
