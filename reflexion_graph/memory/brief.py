@@ -6,16 +6,20 @@ rules, then picks from all other rules in use.
 
 import heapq
 import logging
+import threading
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import product, takewhile
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
 from langchain_core.messages import BaseMessage, HumanMessage
 
 from reflexion_graph.core.identity import is_users_own
 from reflexion_graph.memory import in_use, picking
+from reflexion_graph.memory.embedder import Vector
 from reflexion_graph.memory.errors import StoreError
 from reflexion_graph.memory.in_use import InUse
 from reflexion_graph.memory.namespace import Namespace
@@ -70,7 +74,7 @@ class Brief:
     matches: tuple[Match, ...] = field(default=(), repr=False)
     """The scores of the picks, and of the rules that just missed."""
 
-    @property
+    @cached_property
     def policy(self) -> str:
         """For the end of the system message."""
         return with_rules(POLICY, (rule.text for rule in self.policy_rules))
@@ -103,50 +107,58 @@ def wording_mark(text: str) -> str:
     return digest(text)[:6]
 
 
+_lock = threading.Lock()
+_complete = LRUCache[object, Brief](256)
+"""The briefs that show every shared rule and no other, and so are the same whatever the message says."""
+
+
 def brief_for(
     messages: str | Iterable[Any],
     layers: Sequence[Namespace],
     owner: str | None,
-    tools: Collection[str],
+    tools: tuple[str, ...],
     limits: Limits,
-    keep: Collection[str] = (),
+    keep: Collection[str],
 ) -> Brief:
     shared = [in_use.shared_rules(layer, limits.policy_tokens) for layer in layers]
-    own = [rule for layer in layers for rule in in_use.own_rules(layer, owner)] if owner else []
-    own = [rule for rule in own if rule.is_in_force()]
-    special = [rule for held in shared for rule in held.special if rule.is_in_force()]
-    order = [layer.name for layer in layers]
-    hidden = _Hidden([*special, *own], order)
-    own = [rule for rule in own if not hidden.hides(rule)]
-    special = [rule for rule in special if not hidden.hides(rule)]
+    own = in_use.own_rules(layers, owner)
+    days = tuple((rule.has_started(), rule.has_expired()) for held in shared for rule in held.dated)
+    key = (*((held.namespace, held.version) for held in shared), days, tools, limits)
+    is_shared = not own
+    with _lock:
+        if is_shared and key in _complete:
+            return _complete[key]
 
+    special = [rule for held in shared for rule in held.always_read]
+    prompt = _Prompt(shared, [*special, *own])
+    own = list(filter(prompt.applies, own))
+    special = list(filter(prompt.applies, special))
     tied = [rule for rule in special if not set(rule.tools).isdisjoint(tools)]
     always = [rule for rule in special if rule.pinned] + [rule for rule in tied if rule.policy]
-    policy = _policy(shared, always, hidden, limits.policy_tokens)
-    # Later layers come later, because the prompt says that the later of two rules wins.
-    policy.sort(key=lambda rule: order.index(rule.namespace))
+    policy = prompt.take_policy(always, limits.policy_tokens)
 
-    notes = _Notes(limits.rule_tokens, policy, hidden)
+    prompt.room = limits.rule_tokens
     # If they do not all fit, the newest do.
-    shown_own = [rule for rule in reversed(own) if notes.take(rule)][::-1]
-    picked = [rule for rule in tied if notes.take(rule)]
-    matches = []
-    if any(held.vectors is None or any(map(notes.lacks, held.rules)) for held in shared):
-        scored = _scored(_user_texts(messages), layers, shared, notes) if limits.max_rules != 0 else []
-        matches = _picks(scored, notes, limits)
+    shown_own = list(filter(prompt.take, reversed(own)))[::-1]
+    picked = list(filter(prompt.take, tied))
+    is_complete = not any(held.vectors is None or any(map(prompt.lacks, held.rules)) for held in shared)
+    matches = [] if is_complete or limits.max_rules == 0 else prompt.pick(_user_texts(messages), limits)
     picked += [match.rule for match in matches if match.shown]
-    earlier = [rule for rule in own if rule.id in keep] + _shared_among(keep, layers, shared)
-    kept = {rule.text: rule for rule in earlier if notes.lacks(rule)}
-    guards = [rule for rule in map(_for_agent, [*special, *own]) if rule.tools or rule.forbid]
-    return Brief(
-        namespaces=tuple(order),
-        policy_rules=tuple(map(_for_agent, policy)),
-        own_rules=tuple(map(_for_agent, shown_own)),
-        picked_rules=tuple(map(_for_agent, picked)),
-        kept_rules=tuple(map(_for_agent, kept.values())),
-        guards=tuple(guards),
+    earlier = [rule for rule in own if rule.id in keep]
+    earlier += [rule for held in shared for rule in held.among(keep)] if keep else []
+    brief = Brief(
+        namespaces=tuple(prompt.layers),
+        policy_rules=_for_agent(policy),
+        own_rules=_for_agent(shown_own),
+        picked_rules=_for_agent(picked),
+        kept_rules=_for_agent({rule.text: rule for rule in earlier if prompt.lacks(rule)}.values()),
+        guards=tuple(rule for rule in _for_agent([*special, *own]) if rule.tools or rule.forbid),
         matches=tuple(matches),
     )
+    if is_complete and is_shared:
+        with _lock:
+            _complete[key] = brief
+    return brief
 
 
 def explained(brief: Brief) -> list[Match]:
@@ -156,113 +168,89 @@ def explained(brief: Brief) -> list[Match]:
     reasons = [(rule, "It is pinned." if rule.pinned else "It is policy.") for rule in brief.policy_rules]
     reasons += [(rule, "It is this user's own.") for rule in brief.own_rules]
     reasons += [(rule, tied) for rule in brief.picked_rules if rule.id not in scored]
-    matches = [Match(rule, True, 1.0, reason) for rule, reason in reasons]
-    return matches + sorted(brief.matches, key=lambda match: not match.shown)
+    return [*(Match(rule, True, 1.0, reason) for rule, reason in reasons), *brief.matches]
 
 
-class _Hidden:
-    """The rules whose place another takes for these days, layers and this user. Only policy hides policy."""
+class _Prompt:
+    """The texts that a prompt has so far, and the tokens that are left for more."""
 
-    def __init__(self, rules: Sequence[Rule], layers: Sequence[str]) -> None:
-        self._by_any, self._by_policy = set[tuple[str, str]](), set[tuple[str, str]]()
-        for rule in rules:
-            # The same wording has the same id in every layer, and a later layer's is not meant.
-            reached = layers[: layers.index(rule.namespace) + 1]
-            hidden = {(layer, key) for layer in reached for key in rule.hides if key != rule.id}
-            self._by_any |= hidden
-            if rule.policy:
-                self._by_policy |= hidden
+    def __init__(self, shared: Sequence[InUse], hiding: Iterable[Rule]) -> None:
+        self.shared = shared
+        self.layers = [held.namespace.name for held in shared]
+        self.texts = set[str]()
+        self.room = 0
+        self._hiders: dict[str, list[Rule]] = {}
+        for rule in filter(Rule.is_in_force, hiding):
+            # The same wording has the same id in every layer, and a rule does not hide itself.
+            for key in set(rule.hides) - {rule.id}:
+                self._hiders.setdefault(key, []).append(rule)
 
-    def hides(self, rule: Rule) -> bool:
-        return (rule.namespace, rule.id) in (self._by_policy if rule.policy else self._by_any)
-
-
-class _Notes:
-    """The room that is left for notes, and the texts that the prompt already has."""
-
-    def __init__(self, room: int, policy: Sequence[Rule], hidden: _Hidden) -> None:
-        self._room = room
-        self._hidden = hidden
-        self.shown = {rule.text for rule in policy}
-
-    def take(self, rule: Rule) -> bool:
-        if rule.text in self.shown or _size(rule) > self._room:
-            return False
-        self._room -= _size(rule)
-        self.shown.add(rule.text)
-        return True
+    def applies(self, rule: Rule) -> bool:
+        """Whether it is in force, and not hidden from its layer or a later one. Only policy hides policy."""
+        hiders = (other for other in self._hiders.get(rule.id, ()) if other.policy or not rule.policy)
+        return rule.is_in_force() and all(self._layer(other) < self._layer(rule) for other in hiders)
 
     def lacks(self, rule: Rule) -> bool:
-        return rule.text not in self.shown and rule.is_in_force() and not self._hidden.hides(rule)
+        return rule.text not in self.texts and self.applies(rule)
 
+    def take(self, rule: Rule) -> bool:
+        if rule.text in self.texts or size(rule) > self.room:
+            return False
+        self.room -= size(rule)
+        self.texts.add(rule.text)
+        return True
 
-def _policy(shared: Sequence[InUse], always: Sequence[Rule], hidden: _Hidden, room: int) -> list[Rule]:
-    """Oldest first, and those that always go take no room, so a new rule never pushes an older one out."""
-    chosen = {rule.text: rule for rule in always}
-    for rule in heapq.merge(*(held.policy for held in shared), key=lambda rule: rule.policy_since):
-        if rule.text in chosen or not rule.is_in_force() or hidden.hides(rule):
-            continue
-        room -= _size(rule)
-        if room < 0:
-            break
-        chosen[rule.text] = rule
-    return list(chosen.values())
+    def take_policy(self, always: Sequence[Rule], room: int) -> list[Rule]:
+        """Oldest first, and those that always go take no room, so no new rule pushes an older one out."""
+        policy = list({rule.text: rule for rule in always}.values())
+        self.texts.update(rule.text for rule in policy)
+        self.room = room
+        oldest_first = heapq.merge(*(held.policy for held in self.shared), key=lambda rule: rule.policy_since)
+        policy += takewhile(self.take, filter(self.lacks, oldest_first))
+        # Later layers come later, because the prompt says that the later of two rules wins.
+        return sorted(policy, key=self._layer)
 
-
-def _shared_among(ids: Collection[str], layers: Sequence[Namespace], shared: Sequence[InUse]) -> list[Rule]:
-    """The ids come from a conversation, where a client may have forged them."""
-    if not ids:
-        return []
-    found: list[Rule] = []
-    for layer, held in zip(layers, shared, strict=True):
-        found += held.rules if held.vectors is not None or held.is_stale else layer.get(Rule, ids).values()
-    return [rule for rule in found if rule.id in ids and rule.state == "promoted" and rule.user is None]
-
-
-def _scored(
-    texts: Sequence[str], layers: Sequence[Namespace], shared: Sequence[InUse], notes: _Notes
-) -> list[tuple[Rule, float]]:
-    """The candidates for picks, best first. If they cannot be searched, the agent still gets its policy."""
-    try:
-        found = {
-            rule.text: (rule, vector)
-            for layer, held in zip(layers, shared, strict=True)
-            for text in texts
-            for rule, vector in in_use.nearest(layer, text, _candidates(held, notes), held)
-            if notes.lacks(rule)
-        }
-        rules = [rule for rule, _ in found.values()]
-        vectors = np.array([vector for _, vector in found.values()])
-        scores = picking.scores(texts, rules, vectors, layers[-1].embedder)
-    except StoreError as error:
-        # Policy that did not fit is among the candidates, and an agent does not answer without it.
-        if any(notes.lacks(rule) for held in shared for rule in held.policy):
-            raise
-        logger.warning("No notes could be picked. %s", error)
-        return []
-    return sorted(zip(rules, scores, strict=True), key=lambda pair: (-pair[1], pair[0].id))
-
-
-def _candidates(held: InUse, notes: _Notes) -> int:
-    """In a small namespace, most of the nearest rules may be policy that is shown already."""
-    return picking.CANDIDATES + (0 if held.vectors is None else len(notes.shown))
-
-
-def _picks(scored: Sequence[tuple[Rule, float]], notes: _Notes, limits: Limits) -> list[Match]:
-    picks, misses = list[Match](), list[Match]()
-    for rule, score in scored:
-        if score < limits.min_similarity:
-            reason = f"Its score is under the floor of {limits.min_similarity:g}."
-        elif len(picks) == limits.max_rules:
-            reason = f"There are {limits.max_rules} better matches."
-        elif notes.take(rule):
-            picks.append(Match(rule, True, score, "It matches the message."))
-            continue
-        else:
-            reason = "There is no room left for it."
-        if len(misses) < _NEAR_MISSES:
+    def pick(self, texts: Sequence[str], limits: Limits) -> list[Match]:
+        """Take the best matches. Returns those, and then the ones that just missed."""
+        picks, misses = list[Match](), list[Match]()
+        for rule, score in self._scored(texts):
+            if score < limits.min_similarity:
+                reason = f"Its score is under the floor of {limits.min_similarity:g}."
+            elif len(picks) == limits.max_rules:
+                reason = f"There are {limits.max_rules} better matches."
+            elif self.take(rule):
+                picks.append(Match(rule, True, score, "It matches the message."))
+                continue
+            else:
+                reason = "There is no room left for it."
             misses.append(Match(rule, False, score, reason))
-    return picks + misses
+        return picks + misses[:_NEAR_MISSES]
+
+    def _scored(self, texts: Sequence[str]) -> list[tuple[Rule, float]]:
+        """The candidates, best first. If they cannot be searched, the agent still gets its policy."""
+        found: dict[str, tuple[Rule, Vector]] = {}
+        try:
+            for held, text in product(self.shared, texts):
+                # In a small namespace, most of the nearest rules may be policy that is shown already.
+                count = picking.CANDIDATES + (0 if held.vectors is None else len(self.texts))
+                found |= {
+                    rule.text: (rule, vector)
+                    for rule, vector in held.nearest(text, count)
+                    if self.lacks(rule)
+                }
+            rules = [rule for rule, _ in found.values()]
+            vectors = np.array([vector for _, vector in found.values()])
+            scores = picking.scores(texts, rules, vectors, self.shared[-1].namespace.embedder)
+        except StoreError as error:
+            # Policy that did not fit is among the candidates, and an agent does not answer without it.
+            if any(self.lacks(rule) for held in self.shared for rule in held.policy):
+                raise
+            logger.warning("No notes could be picked. %s", error)
+            return []
+        return sorted(zip(rules, scores, strict=True), key=lambda pair: (-pair[1], pair[0].id))
+
+    def _layer(self, rule: Rule) -> int:
+        return self.layers.index(rule.namespace)
 
 
 def _user_texts(messages: str | Iterable[Any]) -> list[str]:
@@ -290,12 +278,16 @@ def _user_text(message: Any) -> str:
     return ""
 
 
-def _size(rule: Rule) -> int:
+def size(rule: Rule) -> int:
+    """In tokens, as a line of a prompt."""
     return tokens(f"- {rule.text}\n")
 
 
-def _for_agent(rule: Rule) -> Rule:
+def _for_agent(rules: Iterable[Rule]) -> tuple[Rule, ...]:
     """Without the task, which may be another user's words, and without a pattern that nobody approved."""
-    if rule.task or (rule.forbid and not rule.pattern_approved):
-        return replace(rule, task="", forbid=rule.forbid if rule.pattern_approved else None)
-    return rule
+    return tuple(
+        replace(rule, task="", forbid=rule.forbid if rule.pattern_approved else None)
+        if rule.task or rule.forbid
+        else rule
+        for rule in rules
+    )

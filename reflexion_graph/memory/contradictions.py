@@ -21,7 +21,7 @@ def contradicted(namespace: Namespace, rules: Sequence[Rule]) -> dict[str, list[
     vectors = np.array(namespace.embed([rule.text for rule in rules]))
     found = {}
     for at, (rule, vector) in enumerate(zip(rules, vectors, strict=True)):
-        near = in_use.nearest(namespace, rule.text, _NEIGHBOURS, held)
+        near = held.nearest(rule.text, _NEIGHBOURS)
         near += [(rules[each], vectors[each]) for each in np.argsort(vectors[:at] @ vector)[-_NEIGHBOURS:]]
         found[rule.id] = [
             other.id

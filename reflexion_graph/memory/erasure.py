@@ -1,12 +1,14 @@
 """Erasing rules, a user's words or a namespace. What is left is markers with no text."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from reflexion_graph.memory import history
-from reflexion_graph.memory.namespace import Namespace, Step, delete_step, erasure_step, put_step
+from reflexion_graph.memory.namespace import Namespace
 from reflexion_graph.memory.plan import Plan
 from reflexion_graph.memory.records import Change, Lesson, Rule, Source, Use
+from reflexion_graph.memory.rows import Step, delete_step, erasure_step, put_step
 from reflexion_graph.memory.wording import key_of, wording_key
 
 
@@ -16,31 +18,28 @@ def forget(namespace: Namespace, ids: Sequence[str]) -> int:
     lessons = namespace.get(Lesson, ids)
     changes = {key: listed for key, listed in namespace.changes(ids).items() if listed}
     count = len(lessons) + len(changes)
-    # A merged rule says what its parts said.
-    merges = (each for listed in changes.values() for each in listed if each.kind == "merged")
-    parts = namespace.changes(old for merge in merges for old in merge.fields["replaces"])
-    changes |= {key: listed for key, listed in parts.items() if _was_merged(listed, changes)}
+    changes |= namespace.merged_into(changes)  # A merged rule says what its parts said.
 
     taught = namespace.changes(key for lesson in lessons.values() for key in lesson.learned)
-    sources = namespace.get(Source, _cited([*changes.values(), *taught.values()]))
-    of_lessons = [source for source in sources.values() if source.lesson in lessons]
+    sources = namespace.get(Source, history.cited(chain(*changes.values(), *taught.values())))
+    of_lessons = {key for key, source in sources.items() if source.lesson in lessons}
     for key, listed in taught.items():
         origins = [change for change in listed if change.kind in history.ORIGINS]
-        if all(change.sources and set(change.sources) <= {s.id for s in of_lessons} for change in origins):
+        if all(change.sources and of_lessons.issuperset(change.sources) for change in origins):
             changes[key] = listed
-    cited = _cited(changes.values())
-    blanked = [source for source in sources.values() if source.id in cited or source in of_lessons]
-    lessons |= namespace.get(Lesson, (source.lesson for source in blanked if source.lesson))
+    cited = of_lessons.union(history.cited(chain(*changes.values())))
+    blanked = [source for source in sources.values() if source.id in cited]
 
     for rule in plan.rules(changes):
         plan.keep_replaced(rule)
     plan.save()
     steps = [erasure_step(key, [key]) for key in changes]
-    wordings = {key_of(change) for listed in changes.values() for change in listed if change.text}
-    steps += [erasure_step(f"wording:{key}") for key in wordings]
-    for source in blanked:
-        steps.append(put_step(_without_words(source, changes), _derived_from(namespace, source.rules)))
-    _write(namespace, [*steps, *map(delete_step, lessons.values())])
+    steps += [erasure_step(f"wording:{key_of(change)}") for change in chain(*changes.values()) if change.text]
+    steps += [
+        put_step(_without_words(each, changes), _derived_from(namespace, each.rules)) for each in blanked
+    ]
+    lessons |= namespace.get(Lesson, (source.lesson for source in blanked if source.lesson))
+    namespace.write([*steps, *map(delete_step, lessons.values())], scrub=True)
     return count
 
 
@@ -65,13 +64,14 @@ def forget_own(namespace: Namespace, ids: Sequence[str], owner: str) -> int:
         forgotten = (*source.forgotten, *(key for key in affected if key not in blank.rules))
         steps.append(put_step(replace(blank, forgotten=forgotten), [*affected, *source.rules]))
     lessons = namespace.get(Lesson, (source.lesson for source in speaking if source.lesson))
-    _write(namespace, [*steps, *map(delete_step, lessons.values())])
+    namespace.write([*steps, *map(delete_step, lessons.values())], scrub=True)
     forget(namespace, personal)
     return len(keys)
 
 
 def forget_user(namespace: Namespace, owner: str) -> int:
     """Returns how many rules went."""
+    namespace.status()
     # The marker goes first. A writer that we miss below sees it afterwards, and erases its own write.
     namespace.write([erasure_step(owner)])
     return forget_owner(namespace, owner)
@@ -81,9 +81,10 @@ def forget_owner(namespace: Namespace, owner: str) -> int:
     namespace.catch_up()
     sources = namespace.find(Source, "owner", [owner]).values()
     affected = {source.id: _derived_from(namespace, source.rules) for source in sources}
-    before = namespace.get(Rule, (key for keys in affected.values() for key in keys))
+    before = namespace.get(Rule, chain(*affected.values()))
     steps = [put_step(Source(id=key, erased="rules"), rules) for key, rules in affected.items()]
-    _write(namespace, [*steps, *map(delete_step, namespace.find(Lesson, "owner", [owner]).values())])
+    steps += map(delete_step, namespace.find(Lesson, "owner", [owner]).values())
+    namespace.write(steps, scrub=True)
     return len(before) - len(namespace.get(Rule, before))
 
 
@@ -95,45 +96,24 @@ def forget_namespace(namespace: Namespace) -> None:
     records: list[Change | Source | Lesson | Use] = [*changes, *namespace.find(Source).values()]
     records += [*namespace.find(Lesson).values(), *namespace.find(Use).values()]
     markers = [Step("erased", row.key) for row in namespace.backend.find(namespace.table("erased"))]
-    _write(namespace, [*map(delete_step, records), *markers])
+    namespace.write([*map(delete_step, records), *markers], scrub=True)
     namespace.unregister()
 
 
-def _write(namespace: Namespace, steps: Sequence[Step]) -> None:
-    namespace.write(steps, scrub=True)
-
-
-def _without_words(source: Source, forgotten: Iterable[str]) -> Source:
+def _without_words(source: Source, gone: Collection[str]) -> Source:
     """It keeps its owner and its other rules, so that they can still be recalled and erased."""
-    gone = set(forgotten)
-    return replace(
-        source,
-        task="",
-        feedback="",
-        reply="",
-        lesson=None,
-        rules=tuple(key for key in source.rules if key not in gone),
-        serves={key: rule for key, rule in source.serves.items() if key not in gone},
-        erased=source.erased or "words",
-    )
+    blank = replace(source, task="", feedback="", reply="", lesson=None, erased=source.erased or "words")
+    serves = {key: rule for key, rule in source.serves.items() if key not in gone}
+    return replace(blank, rules=tuple(key for key in source.rules if key not in gone), serves=serves)
 
 
 def _derived_from(namespace: Namespace, ids: Iterable[str]) -> list[str]:
     """These rules, those that they were merged into, and the other parts of those."""
-    found = dict[str, None]()
+    found = set[str]()
     unread = set(ids)
     while unread:
-        found |= dict.fromkeys(unread)
-        changes = [change for listed in namespace.changes(unread).values() for change in listed]
-        later = {change.fields["replaced_by"] for change in changes if change.kind == "replaced"}
-        parts = {old for change in changes if change.kind == "merged" for old in change.fields["replaces"]}
-        unread = (later | parts) - found.keys()
-    return list(found)
-
-
-def _cited(changes: Iterable[Sequence[Change]]) -> set[str]:
-    return {key for listed in changes for change in listed for key in change.sources}
-
-
-def _was_merged(changes: Sequence[Change], into: Container[str]) -> bool:
-    return any(change.fields.get("replaced_by") in into for change in changes)
+        found |= unread
+        changes = namespace.find(Change, "rule", unread).values()
+        later = {change.replaced_by for change in changes if change.replaced_by}
+        unread = later.union(history.parts(changes)) - found
+    return sorted(found)

@@ -15,9 +15,10 @@ from reflexion_graph.memory import history, opening, reviewing
 from reflexion_graph.memory.embedder import Vector
 from reflexion_graph.memory.errors import FormatError
 from reflexion_graph.memory.markdown.syntax import Settings
-from reflexion_graph.memory.namespace import Namespace, as_json, from_json, put_step
+from reflexion_graph.memory.namespace import Namespace
 from reflexion_graph.memory.plan import Plan
 from reflexion_graph.memory.records import FORMAT, Change, Lesson, Rule, Source, Use
+from reflexion_graph.memory.rows import as_json, from_json, put_step
 from reflexion_graph.memory.wording import key_of
 from reflexion_graph.runtime.files import replace_file
 from reflexion_graph.runtime.rows.reader import read_rows
@@ -103,8 +104,7 @@ def merge_in(namespace: Namespace, records: Records, vectors: Mapping[str, Vecto
 
 def copy(source: Namespace, target: Namespace, *, rules_only: bool) -> None:
     """With `rules_only`, those that are no user's own. Of their sources only the task stays, to pick by."""
-    records, table = read_all(source), source.rules_table()
-    stored = source.with_vectors(source.backend.find(table, vectors=True) if table else [])
+    records, stored = read_all(source), source.with_vectors()
     if rules_only:
         ids = {rule.id for rule, _ in stored if rule.user is None and not rule.question}
         cited = [each for each in records.sources if not ids.isdisjoint(each.rules)]
@@ -168,14 +168,13 @@ def import_(namespace: Namespace, file: File, by: str | None, batch: str | None)
         plan.save()
 
     plan = Plan(namespace, by, batch)
-    rules = [reviewing.rule_of(each) for each in own]
-    plan.load_wordings(map(key_of, rules))
-    reviewing.add(plan, [each for each, rule in zip(own, rules, strict=True) if not plan.worded(rule)], [])
-    return records.count() + len({(key_of(rule), rule.starts, rule.expires) for rule in rules})
+    plan.load_wordings(map(key_of, own))
+    reviewing.add(plan, [rule for rule in own if not plan.worded(rule)])
+    return records.count() + len({(key_of(rule), rule.starts, rule.expires) for rule in own})
 
 
-def _read(file: File) -> tuple[Records, list[dict[str, Any]]]:
-    """The exported records of a file, and the checked keywords of each rule that a person wrote in it."""
+def _read(file: File) -> tuple[Records, list[Rule]]:
+    """The exported records of a file, and each rule that a person wrote in it."""
     records, own, older = Records(), [], []
     for row in read_rows(file, columns=["text"]):
         with faults_named(row):
@@ -186,7 +185,7 @@ def _read(file: File) -> tuple[Records, list[dict[str, Any]]]:
                 raise ValueError(f"its format {version} is newer than {FORMAT}: upgrade reflexion-graph")
             elif version is None and row.fields.keys().isdisjoint(_OLDER_FIELDS):
                 line = _OwnLine.model_validate({name: row.fields[name] for name in row.filled(*row.fields)})
-                own.append(reviewing.checked_fields(line.model_dump(exclude_defaults=True)))
+                own.append(reviewing.rule_of(line.model_dump(exclude_defaults=True)))
             else:
                 older.append(row)
     if older:

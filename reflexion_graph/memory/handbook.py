@@ -212,7 +212,7 @@ def _apply(namespace: Namespace, difference: Difference, by: str | None) -> None
         {"text": entry.text, "file": difference.file, "replaces": replaces.get(entry.line), **entry.settings}
         for entry in entries
     ]
-    difference.extend(reviewing.add(new_plan(), [*map(reviewing.checked_fields, rules)], []))
+    difference.extend(reviewing.add(new_plan(), [*map(reviewing.rule_of, rules)]))
 
     # A replacement inherits settings, which its line may have dropped.
     ids = dict(zip((entry.line for entry in entries), difference, strict=True))
@@ -221,7 +221,7 @@ def _apply(namespace: Namespace, difference: Difference, by: str | None) -> None
         [rule] = plan.known([ids.get(entry.line, old.id)])
         present = dict(Settings(**settings_of(rule)))
         if changes := {name: value for name, value in Settings(**entry.settings) if value != present[name]}:
-            reviewing.edit(plan, rule.id, reviewing.checked_fields(changes))
+            reviewing.edit(plan, rule.id, changes)
 
     # A replacement with dates leaves the old rule in use for the other days, but that line has gone too.
     plan = new_plan()

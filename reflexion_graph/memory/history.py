@@ -4,17 +4,14 @@ The result depends only on which changes there are. So workers agree without a l
 gives the rule that there would have been without it.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
-from pydantic import TypeAdapter
-
-from reflexion_graph.memory.records import Change, Kind, Rule
+from reflexion_graph.memory.records import Change, Kind, Rule, Source
+from reflexion_graph.memory.rows import from_json
 
 ORIGINS: tuple[Kind, ...] = ("added", "learned", "merged")
 REVIEWS: tuple[Kind, ...] = ("added", "approved", "rejected", "edited", "pinned")
-
-_RULE = TypeAdapter(Rule)
 
 
 def in_order(changes: Iterable[Change]) -> list[Change]:
@@ -60,18 +57,47 @@ def rule_from(changes: Iterable[Change], namespace: str) -> Rule | None:
         "namespace": namespace,
         "origin": "person" if first.kind == "added" else "reflector",
         "repeats": max(len({change.sources or change.id for change in origins}) - 1, 0),
-        "withdrawn": sorted(_sources(cancelled) - _sources(origins)),
+        "withdrawn": sorted(set(cited(cancelled)).difference(cited(origins))),
         "batch": first.batch,
         "created": first.time,
         "said": max((change.fields.get("said", change.time) for change in origins), default=first.time),
         "reviewed": max((change.time for change in counted if change.kind in REVIEWS), default=""),
         "revision": changes[-1].revision,
     }
-    return _RULE.validate_python(fields | derived)
+    return from_json(Rule, fields | derived)
 
 
-def _sources(changes: Iterable[Change]) -> set[str]:
-    return {key for change in changes for key in change.sources}
+def unerased(changes: Sequence[Change], sources: Mapping[str, Source]) -> list[Change]:
+    """A change goes with its source, unless a person still stands behind it or it took a rule out of use."""
+    lasting = {
+        each.id for each in uncancelled(changes) if each.fields.get("policy") or each.kind == "retired"
+    }
+
+    def is_erased(change: Change) -> bool:
+        rules = {change.rule, change.replaced_by}
+        its_own = (sources[key] for key in change.sources if key in sources)
+        return any(source.erased == "rules" or not rules.isdisjoint(source.forgotten) for source in its_own)
+
+    return [change for change in changes if change.id in lasting or not is_erased(change)]
+
+
+def cited(changes: Iterable[Change], kinds: Container[Kind] | None = None) -> list[str]:
+    """The ids of the sources of these changes, or of those of some kinds."""
+    return [key for change in changes if kinds is None or change.kind in kinds for key in change.sources]
+
+
+def sources_of(changes: Iterable[Change], sources: Mapping[str, Source]) -> list[Source]:
+    """Those that a rule came from, oldest first."""
+    return [sources[key] for key in cited(changes, ORIGINS) if key in sources]
+
+
+def parts(changes: Iterable[Change]) -> list[str]:
+    """The ids of the rules that these changes merged."""
+    return [key for change in changes if change.kind == "merged" for key in change.fields["replaces"]]
+
+
+def was_in_use(changes: Iterable[Change]) -> bool:
+    return any(change.fields.get("state") == "promoted" for change in changes)
 
 
 def _fields_after(changes: Iterable[Change]) -> dict[str, Any]:

@@ -2,9 +2,10 @@
 
 import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from cachetools import LRUCache
@@ -13,8 +14,9 @@ from reflexion_graph.memory.backends import SHARED
 from reflexion_graph.memory.backends.deadline import waiting_at_most
 from reflexion_graph.memory.embedder import Vector
 from reflexion_graph.memory.errors import FormatError, StoreError
-from reflexion_graph.memory.namespace import Marks, Namespace, policy_page
+from reflexion_graph.memory.namespace import Namespace, Status
 from reflexion_graph.memory.records import Rule, Source
+from reflexion_graph.memory.rows import is_always_read, policy_page
 from reflexion_graph.memory.wording import tokens
 
 logger = logging.getLogger("reflexion_graph")
@@ -30,17 +32,46 @@ _PATIENCE = 3
 class InUse:
     """The rules that serve everyone. Of a large namespace, only the policy that can fit a prompt."""
 
+    namespace: Namespace
     version: str | None
     policy_tokens: int
     rules: Sequence[Rule]
     """Oldest first."""
     vectors: Vector | None
     """A row for each rule, or `None` if the store holds more and does the searching."""
-    policy: Sequence[Rule]
-    special: Sequence[Rule]
-    """Those that are pinned, are tied to tools, have a pattern or hide another."""
     is_stale: bool = False
     """Whether the store has just failed, so that asking it again would only cost time."""
+
+    @cached_property
+    def policy(self) -> list[Rule]:
+        return [rule for rule in self.rules if rule.policy]
+
+    @cached_property
+    def always_read(self) -> list[Rule]:
+        return list(filter(is_always_read, self.rules))
+
+    @cached_property
+    def dated(self) -> list[Rule]:
+        return [rule for rule in self.rules if rule.starts or rule.expires]
+
+    def among(self, ids: Collection[str]) -> list[Rule]:
+        """The ids may come from a conversation, where a client can forge them."""
+        if self.vectors is not None or self.is_stale:
+            return [rule for rule in self.rules if rule.id in ids]
+        found = self.namespace.get(Rule, ids).values()
+        return [rule for rule in found if rule.state == "promoted" and rule.user is None]
+
+    def nearest(self, text: str, count: int) -> list[tuple[Rule, Vector]]:
+        """The rules whose own text is most like this one, each with its vector."""
+        if self.vectors is None:
+            if self.is_stale:
+                raise StoreError(f"Could not search the memory in {self.namespace.backend}, which is down.")
+            return self.namespace.nearest(text, count)
+        if not self.rules:
+            return []
+        count = min(count, len(self.rules))
+        best = np.argpartition(self.vectors @ self.namespace.embed([text])[0], -count)[-count:]
+        return [(self.rules[at], self.vectors[at]) for at in np.sort(best)]
 
 
 _lock = threading.Lock()
@@ -54,14 +85,14 @@ def shared_rules(namespace: Namespace, policy_tokens: int = 0) -> InUse:
         held = _shared.get(namespace)
     try:
         with waiting_at_most(_PATIENCE) if held else nullcontext():
-            marks = namespace.marks()
+            status = namespace.status()
         # What is unfinished was never acknowledged, so a reader that cannot write may go on without it.
         with suppress(StoreError):
-            marks = namespace.catch_up(marks)
+            status = namespace.catch_up(status)
         is_enough = held and (held.vectors is not None or held.policy_tokens >= policy_tokens)
-        if held and is_enough and held.version == marks.version:
+        if held and is_enough and held.version == status.version:
             return held
-        held = _read(namespace, marks, max(policy_tokens, held.policy_tokens if held else 0))
+        held = _read(namespace, status, max(policy_tokens, held.policy_tokens if held else 0))
     except StoreError as error:
         if held is None or isinstance(error, FormatError):
             raise
@@ -72,65 +103,52 @@ def shared_rules(namespace: Namespace, policy_tokens: int = 0) -> InUse:
     return held
 
 
-def own_rules(namespace: Namespace, owner: str) -> list[Rule]:
+def known_rules(namespace: Namespace, ids: set[str]) -> dict[str, Rule]:
+    """The rules with these ids, in any state. The store is asked only for those that are not held."""
+    held = {rule.id: rule for rule in shared_rules(namespace).rules if rule.id in ids} if ids else {}
+    return held | namespace.get(Rule, ids - held.keys())
+
+
+def own_rules(layers: Sequence[Namespace], owner: str | None) -> list[Rule]:
     """A user's or a thread's own rules, and their own wording of those that wait. Oldest first."""
-    try:
-        with waiting_at_most(_PATIENCE):
-            rules = _read_own(namespace, owner)
-    except StoreError as error:
-        logger.warning("This user's own rules could not be read again. %s", error)
-        with _lock:
-            return _own.get((namespace, owner), [])
-    with _lock:
-        _own[namespace, owner] = rules
+    if owner is None:
+        return []
+    rules = []
+    for namespace in layers:
+        try:
+            with waiting_at_most(_PATIENCE):
+                found = _read_own(namespace, owner)
+            with _lock:
+                _own[namespace, owner] = found
+        except StoreError as error:
+            logger.warning("This user's own rules could not be read again. %s", error)
+            with _lock:
+                found = _own.get((namespace, owner), [])
+        rules += found
     return rules
 
 
-def nearest(
-    namespace: Namespace, text: str, count: int, held: InUse | None = None
-) -> list[tuple[Rule, Vector]]:
-    """The shared rules in use whose own text is most like this one, each with its vector."""
-    held = held or shared_rules(namespace)
-    if held.vectors is not None and not held.rules:
-        return []
-    if held.vectors is None and held.is_stale:
-        raise StoreError(f"Could not search the memory in {namespace.backend}, which is down.")
-    [vector] = namespace.embed([text])
-    if held.vectors is None:
-        table = namespace.rules_table()
-        return namespace.with_vectors(namespace.backend.nearest(table, text, vector, count) if table else [])
-    count = min(count, len(held.rules))
-    best = np.argpartition(held.vectors @ vector, -count)[-count:]
-    return [(held.rules[at], held.vectors[at]) for at in np.sort(best)]
-
-
-def _read(namespace: Namespace, marks: Marks, policy_tokens: int) -> InUse:
-    backend, table = namespace.backend, marks.embedder and namespace.rules_table()
-    limit = SCANNED + 1 if backend.searches else None
-    rows = backend.find(table, SHARED[0], [SHARED[1]], vectors=True, limit=limit) if table else []
-    if limit and len(rows) >= limit:
-        rules, vectors = sorted(_first_policy(namespace, marks, policy_tokens), key=_age), None
+def _read(namespace: Namespace, status: Status, policy_tokens: int) -> InUse:
+    limit = SCANNED + 1 if namespace.backend.searches else None
+    found = namespace.with_vectors(*SHARED, limit) if status.embedder else []
+    if limit and len(found) >= limit:
+        rules, vectors = sorted(_first_policy(namespace, status, policy_tokens), key=_age), None
     else:
-        found = sorted(namespace.with_vectors(rows), key=lambda pair: _age(pair[0]))
+        found.sort(key=lambda pair: _age(pair[0]))
         rules, vectors = [rule for rule, _ in found], np.array([vector for _, vector in found])
-    policy = [rule for rule in rules if rule.policy]
-    special = [rule for rule in rules if rule.pinned or rule.tools or rule.forbid or rule.hides]
-    return InUse(marks.version, policy_tokens, rules, vectors, policy, special)
+    return InUse(namespace, status.version, policy_tokens, rules, vectors)
 
 
-def _first_policy(namespace: Namespace, marks: Marks, policy_tokens: int) -> list[Rule]:
+def _first_policy(namespace: Namespace, status: Status, room: int) -> list[Rule]:
     """All the policy, or else more of it than fits."""
-    rules = namespace.find(Rule, "group", ["always"])
-    room = policy_tokens
-    for page in range(policy_page(0), policy_page(marks.revision) + 2):
+    rules = list(namespace.find(Rule, "group", ["always"]).values())
+    for page in range(policy_page(0), policy_page(status.revision) + 2):
         if room < 0:
             break
-        found = namespace.find(Rule, "group", [f"policy-{page}"])
-        room -= sum(
-            tokens(rule.text) for rule in found.values() if rule.expires is None and rule.has_started()
-        )
-        rules |= found
-    return list(rules.values())
+        found = namespace.find(Rule, "group", [f"policy-{page}"]).values()
+        room -= sum(tokens(rule.text) for rule in found if rule.expires is None and rule.has_started())
+        rules += found
+    return rules
 
 
 def _read_own(namespace: Namespace, owner: str) -> list[Rule]:
@@ -139,33 +157,20 @@ def _read_own(namespace: Namespace, owner: str) -> list[Rule]:
     rules = {}
     for source in sources:
         for rule in (known[key] for key in source.serves if key in known):
+            # Words that became policy have had their review, even if someone has since proposed them again.
+            is_proposed = source.id not in rule.withdrawn and source.said > rule.policy_since
             if rule.user is not None and rule.state == "promoted":
                 rules[rule.id] = rule
-            elif _still_proposes(source, rule) and _waits(rule, namespace):
+            elif is_proposed and _waits(rule, namespace):
                 rules[rule.id] = _in_own_words(source, rule)
     return list(rules.values())
-
-
-def _still_proposes(source: Source, rule: Rule) -> bool:
-    """Words that became policy have had their review, even if someone else has since proposed them again."""
-    return source.id not in rule.withdrawn and source.said > rule.policy_since
 
 
 def _in_own_words(source: Source, rule: Rule) -> Rule:
     """Another user may have worded it first, so nothing of the shared record is shown."""
     own = source.serves[rule.id]
-    return Rule(
-        id=rule.id,
-        text=own.text,
-        namespace=rule.namespace,
-        state="pending",
-        created=source.said,
-        said=source.said,
-        starts=own.starts,
-        expires=own.expires,
-        tools=own.tools,
-        hides=(own.replaces,) if own.replaces else (),
-    )
+    shown = own.as_rule(id=rule.id, namespace=rule.namespace, hides=(own.replaces,) if own.replaces else ())
+    return replace(shown, state="pending", created=source.said, said=source.said)
 
 
 def _waits(rule: Rule, namespace: Namespace) -> bool:

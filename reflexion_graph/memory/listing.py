@@ -1,16 +1,18 @@
 """Reading rules and lessons for a person or a task, with what their other records add."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import zip_longest
+from itertools import chain, zip_longest
+from math import inf
 from typing import Any
 
 from reflexion_graph.memory import history, in_use, uses
 from reflexion_graph.memory.brief import wording_mark
-from reflexion_graph.memory.namespace import Namespace, sources_of
+from reflexion_graph.memory.embedder import Vector
+from reflexion_graph.memory.namespace import Namespace
 from reflexion_graph.memory.records import (
+    LIVE,
     MAX_TASK,
     Change,
     Lesson,
@@ -19,13 +21,15 @@ from reflexion_graph.memory.records import (
     Use,
     digest,
     is_id,
+    owner_of,
     storable,
+    words_of,
 )
 from reflexion_graph.memory.wording import key_of
 
 _MARKED_RULES = 1_000
 """A mark comes back from a client, so its size is limited."""
-_RELATED = 0.45
+RELATED = 0.45
 """The least cosine similarity at which a rule is worth showing beside another."""
 
 
@@ -34,8 +38,7 @@ def in_full(namespace: Namespace, rules: Sequence[Rule], *, counts: bool, source
     # Without a task or a flag a rule has no source to read, which spares most of a large import.
     sourced = [rule.id for rule in rules if rule.task or rule.flag or rule.origin == "reflector"]
     changes = namespace.changes(sourced if sources else ())
-    cited = (key for listed in changes.values() for change in listed for key in change.sources)
-    words = namespace.get(Source, cited)
+    words = namespace.get(Source, history.cited(chain(*changes.values())))
     opposed = namespace.get(Rule, (key for rule in rules for key in rule.conflicts))
     full = [_flagged(_with_source(rule, changes.get(rule.id, ()), words), opposed) for rule in rules]
     return uses.with_counts(full, namespace.find(Use).values()) if counts and full else full
@@ -55,67 +58,66 @@ def perhaps_flagged(namespace: Namespace, *, counts: bool) -> dict[str, Rule]:
 
 
 def batches(namespace: Namespace) -> dict[str, list[Rule]]:
-    by_rule = defaultdict[str, list[Change]](list)
-    for change in namespace.find(Change).values():
-        by_rule[change.rule].append(change)
-    rules = namespace.find(Rule)
-    counted = history.in_order(each for listed in by_rule.values() for each in history.uncancelled(listed))
-    listed = defaultdict[str, dict[str, Rule]](dict)
-    for change in counted:
-        if change.batch is not None and change.rule in rules:
-            held = listed[change.batch]
-            if (
-                change.kind not in ("replaced", "flagged", "retired", "undone")
-                and not rules[change.rule].question
-            ):
-                held[change.rule] = rules[change.rule]
-    return {name: list(held.values()) for name, held in listed.items()}
+    changes, rules = namespace.find(Change), namespace.find(Rule)
+    found: dict[str, dict[str, Rule]] = {}
+    for change in history.uncancelled(changes.values()):
+        if change.batch is not None and (rule := rules.get(change.rule)):
+            held = found.setdefault(change.batch, {})
+            if change.kind not in ("replaced", "flagged", "retired", "undone") and not rule.question:
+                held[rule.id] = rule
+    return {name: list(held.values()) for name, held in found.items()}
 
 
-def history_of(namespace: Namespace, key: str) -> list[Change]:
-    """A merged rule's history starts with the wordings of its parts."""
-    changes = namespace.changes([key])[key]
-    parts = namespace.changes(
-        old for each in changes if each.kind == "merged" for old in each.fields["replaces"]
-    )
-    merged = (listed for listed in parts.values() if any(c.fields.get("replaced_by") == key for c in listed))
-    return history.in_order(
-        [*changes, *(c for listed in merged for c in listed if c.kind in history.ORIGINS)]
-    )
-
-
-def as_shown(
-    layers: Sequence[Namespace], mark: Mapping[str, Any], user: str | None, owner: str | None
-) -> list[Rule]:
+def as_shown(layers: Sequence[Namespace], owner: str | None, mark: Mapping[str, Any]) -> list[Rule]:
     wanted = _marked(mark)
     found = {}
     for layer in layers:
-        own = {rule.id: rule for rule in in_use.own_rules(layer, owner)} if owner else {}
-        rules = [rule for rule in layer.get(Rule, wanted).values() if rule.user in (None, user, owner)]
+        own = {rule.id: rule for rule in in_use.own_rules([layer], owner)}
+        marked = layer.get(Rule, wanted).values()
+        rules = [rule for rule in marked if rule.user in (None, owner) or owner_of(rule.user) == owner]
         edited = layer.changes(rule.id for rule in rules if wanted[rule.id] != wording_mark(rule.text))
         for rule in rules:
             changes = edited.get(rule.id, ())
             texts = [change.text for change in changes if wording_mark(change.text) == wanted[rule.id]]
             # A rule that never served everyone was shown only to those who said it, in their own words.
-            is_known = not changes or texts or any(each.fields.get("state") == "promoted" for each in changes)
+            is_known = not changes or texts or history.was_in_use(changes)
             if rule.id in own or (rule.state != "pending" and is_known):
                 shown = own.get(rule.id, rule)
                 found[rule.id] = replace(shown, text=texts[0] if texts else shown.text, task="")
     return [found[key] for key in wanted if key in found]
 
 
+def similar(layers: Sequence[Namespace], owner: str | None, text: str, limit: int) -> list[Rule]:
+    own = [rule for rule in in_use.own_rules(layers, owner) if rule.user is not None]
+    others = layers[-1].with_vectors("state", "pending")
+    others += zip(own, layers[-1].embed([rule.text for rule in own]), strict=True)
+    return nearest(layers, text, limit, others)
+
+
+def nearest(
+    layers: Sequence[Namespace],
+    text: str,
+    limit: int,
+    others: Iterable[tuple[Rule, Vector]] = (),
+    floor: float = -inf,
+) -> list[Rule]:
+    """Of the shared rules in use and `others`, those with a cosine of at least `floor`, best first."""
+    text = storable(text, MAX_TASK)
+    found = [*(pair for layer in layers for pair in in_use.shared_rules(layer).nearest(text, limit)), *others]
+    if not found:
+        return []
+    [vector] = layers[-1].embed([text])
+    found.sort(key=lambda pair: -float(pair[1] @ vector))
+    return [rule for rule, other in found if other @ vector >= floor and not rule.has_expired()][:limit]
+
+
 def lessons_with_state(namespace: Namespace, lessons: Iterable[Lesson]) -> list[Lesson]:
     """A lesson is retired with any of its rules, or its task would still be told what no longer holds."""
     lessons = sorted(lessons, key=lambda lesson: (lesson.created, lesson.id))
-    rules = namespace.get(Rule, (key for lesson in lessons for key in lesson.learned))
-    standing = {
-        key: key_of(rule)
-        for key, rule in rules.items()
-        if rule.state in ("promoted", "pending") and not rule.has_expired()
-    }
+    rules = namespace.get(Rule, (key for lesson in lessons for key in lesson.learned)).values()
+    live = {(rule.id, key_of(rule)) for rule in rules if rule.state in LIVE and not rule.has_expired()}
     return [
-        lesson if lesson.learned.items() <= standing.items() else replace(lesson, state="retired")
-        for lesson in lessons
+        each if live.issuperset(each.learned.items()) else replace(each, state="retired") for each in lessons
     ]
 
 
@@ -148,13 +150,12 @@ def _marked(mark: Mapping[str, Any]) -> dict[str, object]:
 
 def _with_source(rule: Rule, changes: Sequence[Change], sources: Mapping[str, Source]) -> Rule:
     counted = history.uncancelled(changes)
-    doubts = [key for each in counted if each.kind in ("flagged", "retired") for key in each.sources]
+    doubts = history.cited(counted, ("flagged", "retired"))
     if doubts and doubts[-1] in sources and (rule.flag or rule.state == "retired"):
         rule = replace(rule, complaint=sources[doubts[-1]].feedback)
-    for source in sources_of(counted or changes, sources) or sources_of(changes, sources):
+    for source in history.sources_of(counted, sources) or history.sources_of(changes, sources):
         if not source.erased:
-            rule = replace(rule, task=source.task, feedback=source.feedback, reply=source.reply)
-            return replace(rule, model=source.model, run_id=source.run_id)
+            return replace(rule, **words_of(source))
     return rule
 
 
@@ -171,26 +172,3 @@ def _flagged(rule: Rule, others: Mapping[str, Rule]) -> Rule:
     if not rule.flag and rule.forbid and not rule.pattern_approved:
         return replace(rule, flag="Its pattern acts once a person has approved it.")
     return rule
-
-
-def similar(layers: Sequence[Namespace], text: str, limit: int, owner: str | None) -> list[Rule]:
-    text, last = storable(text, MAX_TASK), layers[-1]
-    found = [pair for layer in layers for pair in in_use.nearest(layer, text, limit)]
-    if table := last.rules_table():
-        found += last.with_vectors(last.backend.find(table, "state", ["pending"], vectors=True))
-    own = [rule for layer in layers for rule in in_use.own_rules(layer, owner)] if owner else []
-    own = [rule for rule in own if rule.user is not None]
-    found += zip(own, last.embed([rule.text for rule in own]), strict=True) if own else []
-    if not found:
-        return []
-    [vector] = last.embed([text])
-    found.sort(key=lambda pair: -float(pair[1] @ vector))
-    return [rule for rule, _ in found if not rule.has_expired()][:limit]
-
-
-def related(layers: Sequence[Namespace], text: str, limit: int) -> list[Rule]:
-    text = storable(text, MAX_TASK)
-    found = [pair for layer in layers for pair in in_use.nearest(layer, text, limit)]
-    [vector] = layers[-1].embed([text])
-    scored = sorted(((float(other @ vector), rule) for rule, other in found), key=lambda pair: -pair[0])
-    return [rule for score, rule in scored if score >= _RELATED and not rule.has_expired()][:limit]

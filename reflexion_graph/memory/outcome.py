@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from reflexion_graph.memory.records import Lesson, ProposedRule, Rule
+from reflexion_graph.memory.records import Lesson, ProposedRule, Rule, owner_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +49,10 @@ class Outcome:
     batch: str | None = None
     """The name under which its changes can be undone."""
     by: str | None = None
+
+    @property
+    def owner(self) -> str | None:
+        return owner_of(self.user, self.thread)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from reflexion_graph.memory import history
 from reflexion_graph.memory.contradictions import contradicted
-from reflexion_graph.memory.namespace import Namespace, put_step
+from reflexion_graph.memory.namespace import Namespace
 from reflexion_graph.memory.records import (
     LIVE,
     Change,
@@ -23,6 +23,7 @@ from reflexion_graph.memory.records import (
     storable,
     timestamp,
 )
+from reflexion_graph.memory.rows import put_step
 from reflexion_graph.memory.wording import key_of
 
 logger = logging.getLogger("reflexion_graph")

@@ -5,38 +5,63 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
+from itertools import chain
 from types import EllipsisType
-from typing import IO, Any, Self
+from typing import IO, Any, Self, TypedDict, Unpack
 
 from langchain_core.messages import BaseMessage
 from langgraph.store.memory import InMemoryStore
 
 from reflexion_graph.core.identity import user_id
-from reflexion_graph.memory import erasure, exchange, handbook, in_use, listing, opening, recording, reviewing
+from reflexion_graph.memory import (
+    erasure,
+    exchange,
+    handbook,
+    history,
+    in_use,
+    listing,
+    opening,
+    recording,
+    reviewing,
+)
 from reflexion_graph.memory.backends import Backend
 from reflexion_graph.memory.backends.chroma import ChromaBackend
 from reflexion_graph.memory.backends.deadline import awaitable
 from reflexion_graph.memory.backends.langgraph import StoreBackend
-from reflexion_graph.memory.brief import Brief, Limits, Match, brief_for, explained
+from reflexion_graph.memory.brief import Brief, Limits, Match, brief_for, explained, size
 from reflexion_graph.memory.embedder import Embedder
 from reflexion_graph.memory.errors import NamespaceError, StoreError
 from reflexion_graph.memory.namespace import Namespace
 from reflexion_graph.memory.outcome import Changes, Outcome
 from reflexion_graph.memory.plan import Plan, batch_name
 from reflexion_graph.memory.records import STATES, Change, Lesson, Rule, RuleState, digest, is_id, owner_of
-from reflexion_graph.memory.wording import tokens
 
 Names = str | Sequence[str] | None
 """A namespace, or several from the general to the particular. `None` stands for the memory's own."""
 User = str | int | None
 
 
+class Whose(TypedDict, total=False):
+    """The keywords that say whose rules are meant, besides everyone's. With no user, the thread's."""
+
+    user: User
+    thread: str | None
+    namespace: Names
+
+
+class Authorship(TypedDict, total=False):
+    """The keywords of every change: who makes it, a name under which it can be undone, and where."""
+
+    by: str | None
+    batch: str | None
+    namespace: Names
+
+
 class Playbook:
     """The methods that every memory shares. Threads and processes may call them at once.
 
     Create a `ChromaMemory` or a `StoreMemory`, not this class. Of several namespaces an agent reads all, and
-    everything else acts on the last. An unknown id raises `ValueError`, and nothing is changed. `by` says who
-    makes a change, and `batch` gives it a name under which it can be undone.
+    everything else acts on the last. An unknown id raises `ValueError`, and nothing is changed.
     """
 
     def __init__(
@@ -106,9 +131,8 @@ class Playbook:
         """
         if isinstance(messages, Mapping | BaseMessage):
             raise TypeError(f"Give a list of messages, or text, not a {type(messages).__name__}.")
-        owner = owner_of(user_id(user), thread)
-        names = reviewing.tool_names(tools)
-        return brief_for(messages, self._layers(namespace), owner, names, self._limits, set(keep))
+        layers, owner = self._whose(user, thread, namespace)
+        return brief_for(messages, layers, owner, reviewing.tool_names(tools), self._limits, set(keep))
 
     def recall(
         self,
@@ -128,7 +152,7 @@ class Playbook:
         """Store what a trial or a piece of feedback left, and return what changed."""
         outcome = replace(outcome, user=user_id(outcome.user))
         layers = self._layers(namespace)
-        return Changes() if self._frozen else recording.record(outcome, layers, self._review)
+        return Changes() if self._frozen else recording.store(outcome, layers, self._review)
 
     def remember(self, outcome: Outcome, *, namespace: Names = None) -> Lesson | None:
         """The same as `record`, but return only the lesson."""
@@ -136,19 +160,11 @@ class Playbook:
 
     def has_verdict(self, outcome: Outcome, *, namespace: Names = None) -> bool:
         """Whether this feedback would change nothing, so that there is no need to reflect on it."""
-        return recording.is_recorded(replace(outcome, user=user_id(outcome.user)), self._last(namespace))
+        return recording.is_stored(replace(outcome, user=user_id(outcome.user)), self._last(namespace))
 
-    def as_shown(
-        self,
-        mark: Mapping[str, Any],
-        *,
-        namespace: Names = None,
-        user: User = None,
-        thread: str | None = None,
-    ) -> list[Rule]:
+    def as_shown(self, mark: Mapping[str, Any], **whose: Unpack[Whose]) -> list[Rule]:
         """The rules that a reply's mark names, in the wording that they had then."""
-        user = user_id(user)
-        return listing.as_shown(self._layers(namespace), mark, user, owner_of(user, thread))
+        return listing.as_shown(*self._whose(**whose), mark)
 
     # Reading.
 
@@ -170,7 +186,8 @@ class Playbook:
         """
         if state is not None and state not in STATES:
             raise ValueError(f"A rule's state is one of {', '.join(STATES)}, not {state!r}.")
-        space, user = self._current(namespace), user_id(user)
+        space, user = self._last(namespace), user_id(user)
+        version = space.catch_up().version
         if batch is not None:
             found = {rule.id: rule for rule in listing.batches(space).get(batch_name(batch) or "", [])}
         elif user is not None:
@@ -178,7 +195,7 @@ class Playbook:
         elif flagged:
             found = listing.perhaps_flagged(space, counts=counts)
         elif state in ("promoted", "expired"):
-            found = listing.promoted(space, space.marks().version)
+            found = listing.promoted(space, version)
         else:
             found = space.find(Rule, state and "state", [str(state)])
         rules = [rule for rule in found.values() if rule.user == user and not rule.question]
@@ -186,22 +203,14 @@ class Playbook:
         rules = listing.in_full(space, rules, counts=counts, sources=sources)
         return [rule for rule in rules if state in (None, rule.state) and (rule.flag or not flagged)]
 
-    def own_rules(
-        self, *, user: User = None, thread: str | None = None, namespace: Names = None
-    ) -> list[Rule]:
+    def own_rules(self, **whose: Unpack[Whose]) -> list[Rule]:
         """All that serves this user or thread alone: personal rules, and their wording of those that wait."""
-        if (owner := owner_of(user_id(user), thread)) is None:
-            return []
-        rules = (rule for layer in self._layers(namespace) for rule in in_use.own_rules(layer, owner))
-        return [rule for rule in rules if not rule.has_expired()]
+        return [rule for rule in in_use.own_rules(*self._whose(**whose)) if not rule.has_expired()]
 
     def get(self, *ids: str, counts: bool = True, namespace: Names = None) -> list[Rule]:
         """The rules with these ids, in any state. Unknown ids are left out."""
         space = self._current(namespace)
-        found = space.get(Rule, filter(is_id, ids))
-        return listing.in_full(
-            space, [found[key] for key in dict.fromkeys(ids) if key in found], counts=counts
-        )
+        return listing.in_full(space, list(space.get(Rule, filter(is_id, ids)).values()), counts=counts)
 
     def questions(self, *, namespace: Names = None) -> list[Rule]:
         """What the agent could not answer, most often asked first. A rule that replaces one answers it."""
@@ -211,58 +220,41 @@ class Playbook:
 
     def conflicts(self, *ids: str, namespace: Names = None) -> dict[str, list[Rule]]:
         """For each of these rules that seems to contradict others in use, those others."""
-        rules = [
-            rule for rule in self.get(*ids, counts=False, namespace=namespace) if rule.state == "promoted"
-        ]
-        others = self._last(namespace).get(Rule, (key for rule in rules for key in rule.conflicts))
-        return {
-            rule.id: [others[key] for key in rule.conflicts if key in others]
-            for rule in rules
-            if rule.conflicts
-        }
+        space, rules = self._last(namespace), self.get(*ids, counts=False, namespace=namespace)
+        disputed = [rule for rule in rules if rule.state == "promoted" and rule.conflicts]
+        return {rule.id: list(space.get(Rule, rule.conflicts).values()) for rule in disputed}
 
     def history(self, id: str, *, namespace: Names = None) -> list[Change]:  # noqa: A002
         """What happened to a rule, oldest first, with all its wordings and those merged into it."""
-        Plan(self._last(namespace)).known([id])
-        return listing.history_of(self._last(namespace), id)
+        plan = Plan(self._last(namespace))
+        plan.known([id])
+        parts = plan.namespace.merged_into({id: plan.changes(id)})
+        wordings = [change for change in chain(*parts.values()) if change.kind in history.ORIGINS]
+        return history.in_order([*plan.changes(id), *wordings])
 
     def batches(self, *, namespace: Names = None) -> dict[str, list[Rule]]:
         """Each batch that can be undone, oldest first, with the rules that it added or reviewed."""
         return listing.batches(self._current(namespace))
 
     def explain(
-        self,
-        messages: str | Iterable[Any],
-        *,
-        user: User = None,
-        tools: Iterable[Any] = (),
-        thread: str | None = None,
-        namespace: Names = None,
+        self, messages: str | Iterable[Any], *, tools: Iterable[Any] = (), **whose: Unpack[Whose]
     ) -> list[Match]:
         """The rules that an agent would be shown, then the nearest that it would not, and why."""
-        return explained(self.brief(messages, namespace, user, tools, thread))
+        return explained(self.brief(messages, tools=tools, **whose))
 
-    def similar(
-        self,
-        text: str,
-        *,
-        limit: int = 10,
-        user: User = None,
-        thread: str | None = None,
-        namespace: Names = None,
-    ) -> list[Rule]:
+    def similar(self, text: str, *, limit: int = 10, **whose: Unpack[Whose]) -> list[Rule]:
         """The rules in use, those that wait and this user's own that are most like `text`, best first."""
-        return listing.similar(self._layers(namespace), text, limit, owner_of(user_id(user), thread))
+        return listing.similar(*self._whose(**whose), text, limit)
 
     def related(self, text: str, *, limit: int = 3, namespace: Names = None) -> list[Rule]:
         """The rules in use that are on the same subject as `text`, best first. There may be none."""
-        return listing.related(self._layers(namespace), text, limit)
+        return listing.nearest(self._layers(namespace), text, limit, floor=listing.RELATED)
 
     def policy_size(self, *, namespace: Names = None) -> tuple[int, int]:
         """The tokens that the policy in force takes, and its budget."""
-        held = (in_use.shared_rules(layer, self._limits.policy_tokens) for layer in self._layers(namespace))
-        rules = [rule for each in held for rule in each.policy if rule.is_in_force() and not rule.pinned]
-        return sum(tokens(f"- {rule.text}\n") for rule in rules), self._limits.policy_tokens
+        budget = self._limits.policy_tokens
+        rules = chain(*(in_use.shared_rules(layer, budget).policy for layer in self._layers(namespace)))
+        return sum(size(rule) for rule in rules if rule.is_in_force() and not rule.pinned), budget
 
     def lessons(self, *, namespace: Names = None) -> list[Lesson]:
         """Every lesson, oldest first."""
@@ -300,9 +292,7 @@ class Playbook:
         tools: Iterable[Any] = (),
         forbid: str | None = None,
         file: str | None = None,
-        by: str | None = None,
-        batch: str | None = None,
-        namespace: Names = None,
+        **change: Unpack[Authorship],
     ) -> str:
         """Put a person's rule into use, and return its id. If it seems to contradict another, it is flagged.
 
@@ -317,65 +307,45 @@ class Playbook:
             tools: The tools that it is about.
             forbid: A regular expression that a reply, or a call to those tools, must not match.
             file: The handbook that it comes from.
-            by: Who adds it.
-            batch: A name under which it can be undone.
-            namespace: Another than the memory's own.
+            change: `by`, `batch` and `namespace`.
         """
-        rule = {
-            "text": text,
-            "task": task,
-            "pinned": pinned,
-            "replaces": replaces,
-            "user": user,
-            "file": file,
-        }
-        rule |= {"starts": starts, "expires": expires, "tools": tools, "forbid": forbid}
-        return self.add_all([rule], by=by, batch=batch, namespace=namespace)[0]
+        rule = {"text": text, "task": task, "pinned": pinned, "replaces": replaces, "user": user}
+        rule |= {"starts": starts, "expires": expires, "tools": tools, "forbid": forbid, "file": file}
+        return self.add_all([rule], **change)[0]
 
-    def add_all(
-        self,
-        rules: Iterable[Mapping[str, Any]],
-        *,
-        by: str | None = None,
-        batch: str | None = None,
-        namespace: Names = None,
-    ) -> list[str]:
+    def add_all(self, rules: Iterable[Mapping[str, Any]], **change: Unpack[Authorship]) -> list[str]:
         """Add rules, each given as the keywords of `add`. A bad one stops all of them."""
-        checked = [reviewing.checked_fields(rule) for rule in rules]
-        return reviewing.add(self._plan(namespace, by, batch), checked, self._layers(namespace)[:-1])
+        typed = [reviewing.rule_of(keywords) for keywords in rules]
+        return reviewing.add(self._plan(**change), typed, self._layers(change.get("namespace"))[:-1])
 
-    def approve(
-        self, *ids: str, by: str | None = None, batch: str | None = None, namespace: Names = None
-    ) -> None:
+    def approve(self, *ids: str, **change: Unpack[Authorship]) -> None:
         """Put rules into use as policy, clear their flags, and carry out their replacements."""
-        reviewing.approve(self._plan(namespace, by, batch), ids)
+        reviewing.approve(self._plan(**change), ids)
 
-    def reject(
-        self, *ids: str, by: str | None = None, batch: str | None = None, namespace: Names = None
-    ) -> None:
+    def reject(self, *ids: str, **change: Unpack[Authorship]) -> None:
         """Take rules out of use, and keep them from being learned again. What they replaced comes back."""
-        reviewing.reject(self._plan(namespace, by, batch), ids)
+        plan = self._plan(**change)
+        rules = plan.known(ids)
+        for rule in rules:
+            plan.bring_back_replaced(rule)
+        for rule in rules:
+            plan.change(rule.id, "rejected", state="rejected", pinned=False)
+        plan.save()
 
-    def retire(
-        self, *ids: str, by: str | None = None, batch: str | None = None, namespace: Names = None
-    ) -> None:
+    def retire(self, *ids: str, **change: Unpack[Authorship]) -> None:
         """Take rules out of use. They may be learned again, and what they replaced stays replaced."""
-        plan = self._plan(namespace, by, batch)
+        plan = self._plan(**change)
         for rule in plan.known(ids):
             plan.keep_replaced(rule)
             plan.change(rule.id, "retired", state="retired", pinned=False)
         plan.save()
 
-    def pin(
-        self, *ids: str, by: str | None = None, batch: str | None = None, namespace: Names = None
-    ) -> None:
+    def pin(self, *ids: str, **change: Unpack[Authorship]) -> None:
         """Approve rules, and show them even when the policy is over its budget."""
-        reviewing.approve(self._plan(namespace, by, batch), ids, pin=True)
+        reviewing.approve(self._plan(**change), ids, pin=True)
 
-    def unpin(
-        self, *ids: str, by: str | None = None, batch: str | None = None, namespace: Names = None
-    ) -> None:
-        plan = self._plan(namespace, by, batch)
+    def unpin(self, *ids: str, **change: Unpack[Authorship]) -> None:
+        plan = self._plan(**change)
         for rule in plan.known(ids):
             plan.change(rule.id, "unpinned", pinned=False)
         plan.save()
@@ -389,46 +359,25 @@ class Playbook:
         expires: date | EllipsisType | None = ...,
         tools: Iterable[Any] | EllipsisType = ...,
         forbid: str | EllipsisType | None = ...,
-        by: str | None = None,
-        batch: str | None = None,
-        namespace: Names = None,
+        **change: Unpack[Authorship],
     ) -> None:
         """Change what is given. `None` clears a date or a pattern. The id, the record and the state stay."""
         given = {"starts": starts, "expires": expires, "tools": tools, "forbid": forbid}
         given["text"] = ... if text is None else text
-        fields = reviewing.checked_fields({name: value for name, value in given.items() if value is not ...})
-        reviewing.edit(self._plan(namespace, by, batch), id, fields)
+        reviewing.edit(
+            self._plan(**change), id, {name: each for name, each in given.items() if each is not ...}
+        )
 
-    def merge(
-        self,
-        ids: Sequence[str],
-        text: str,
-        *,
-        by: str | None = None,
-        batch: str | None = None,
-        namespace: Names = None,
-    ) -> Rule:
+    def merge(self, ids: Sequence[str], text: str, **change: Unpack[Authorship]) -> Rule:
         """Replace rules that say the same by one that a model wrote. It is pending if they are."""
-        plan = self._plan(namespace, by, batch)
-        key = reviewing.merge(plan, ids, reviewing.checked_fields({"text": text})["text"])
-        return self.get(key, counts=False, namespace=namespace)[0]
+        key = reviewing.merge(self._plan(**change), ids, text)
+        return self.get(key, counts=False, namespace=change.get("namespace"))[0]
 
     def undo(self, batch: str, *, by: str | None = None, namespace: Names = None) -> list[Rule]:
         """Take back a batch's changes, lessons and credits, and return the rules whose state changed."""
-        changed = reviewing.undo(self._plan(namespace, by, None), batch)
-        if changed is None:
-            held = ", ".join(map(repr, self.batches(namespace=namespace))) or "none"
-            raise ValueError(f"This namespace has no batch {batch!r}. Batches here: {held}.")
-        return changed
+        return reviewing.undo(self._plan(by=by, namespace=namespace), batch)
 
-    def forget(
-        self,
-        *ids: str,
-        user: User = None,
-        thread: str | None = None,
-        by: str | None = None,
-        namespace: Names = None,
-    ) -> int:
+    def forget(self, *ids: str, by: str | None = None, **whose: Unpack[Whose]) -> int:
         """Erase rules with their lessons, or lessons with their rules, and return how many ids were known.
 
         With `user` or `thread`, only their own part goes: a rule that others also said, or that a person
@@ -436,10 +385,10 @@ class Playbook:
         """
         if not all(isinstance(key, str) for key in ids):
             raise TypeError("An id is text. For a list of them, write `forget(*ids)`.")
-        if user is not None and not ids:
+        if whose.get("user") is not None and not ids:
             raise ValueError("Name the rules to forget. To erase all of a user's, call `forget_user`.")
-        space, keys = self._writable(namespace), list(filter(is_id, ids))
-        owner = owner_of(user_id(user), thread)
+        _, owner = self._whose(**whose)
+        space, keys = self._writable(whose.get("namespace")), list(filter(is_id, ids))
         return erasure.forget(space, keys) if owner is None else erasure.forget_own(space, keys, owner)
 
     def forget_user(self, user: str | int, *, by: str | None = None, namespace: Names = None) -> int:
@@ -520,7 +469,6 @@ class Playbook:
     arecall = awaitable(recall)
     arecord = awaitable(record)
     aremember = awaitable(remember)
-    ahas_verdict = awaitable(has_verdict)
     aas_shown = awaitable(as_shown)
     arules = awaitable(rules)
     aown_rules = awaitable(own_rules)
@@ -566,5 +514,10 @@ class Playbook:
             raise StoreError("This memory is frozen. Open it without `frozen=True` to change it.")
         return self._last(namespace)
 
-    def _plan(self, namespace: Names, by: str | None, batch: str | None) -> Plan:
+    def _whose(
+        self, user: User = None, thread: str | None = None, namespace: Names = None
+    ) -> tuple[list[Namespace], str | None]:
+        return self._layers(namespace), owner_of(user_id(user), thread)
+
+    def _plan(self, by: str | None = None, batch: str | None = None, namespace: Names = None) -> Plan:
         return Plan(self._writable(namespace), by, batch)

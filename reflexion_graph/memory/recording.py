@@ -4,7 +4,7 @@ The rule behind it all: no one's words become another's instructions unless a pe
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal
 
 from reflexion_graph.memory import erasure, history, uses
@@ -22,12 +22,13 @@ from reflexion_graph.memory.records import (
     Rule,
     Source,
     digest,
-    owner_of,
     storable,
     timestamp,
+    unique,
+    words_of,
 )
 from reflexion_graph.memory.reviewing import check_dates, tool_names
-from reflexion_graph.memory.wording import key_of, seem_to_contradict, wording
+from reflexion_graph.memory.wording import key_of, seem_to_contradict, wording, wording_key
 
 Authority = Literal["person", "evaluator", "stranger"]
 """Trusted feedback sets policy. An evaluator proves a rule of the programmer's own task. All else waits."""
@@ -38,88 +39,102 @@ _REWORDED = "A person changed this wording before."
 _REPLACED = "It was replaced before."
 
 
-def is_recorded(outcome: Outcome, namespace: Namespace) -> bool:
+def source_id(run_id: str | None, feedback: str) -> str:
+    return digest("feedback", run_id and storable(run_id), storable(feedback, MAX_FEEDBACK))
+
+
+def is_stored(outcome: Outcome, namespace: Namespace) -> bool:
     """Whether this feedback would change nothing, because it is known or was erased."""
-    return _is_erased(outcome, namespace) or uses.has_feedback(outcome, namespace)
+    return _is_erased(outcome, namespace, _erased_at(outcome, namespace)) or uses.has_feedback(
+        outcome, namespace
+    )
 
 
-def record(outcome: Outcome, layers: Sequence[Namespace], review: bool | None) -> Changes:
+def store(outcome: Outcome, layers: Sequence[Namespace], review: bool | None) -> Changes:
     namespace = layers[-1]
     outcome = _storable(outcome)
-    owner = owner_of(outcome.user, outcome.thread)
-    erased_before = namespace.erased([owner] if owner else [])
-    if _is_erased(outcome, namespace):
+    concerns_rules = outcome.late or outcome.proves or outcome.wrong or outcome.clashing
+    is_use = outcome.late or (
+        (outcome.final or outcome.passed) and (outcome.shown or outcome.checked or outcome.broken)
+    )
+    if not (outcome.lesson or concerns_rules or is_use):
+        return Changes()
+    erased_at = _erased_at(outcome, namespace)
+    if _is_erased(outcome, namespace, erased_at):
         return Changes(erased=True)
     if outcome.late and uses.has_feedback(outcome, namespace):
         return Changes()
 
-    lesson = _lesson(outcome, namespace)
-    changes = Changes()
-    if outcome.proves or outcome.wrong or outcome.clashing or outcome.late:
-        changes, lesson = _Learning(outcome, layers, review).run(lesson)
-    elif lesson:
-        namespace.put(lesson)
+    changes = Changes(lesson=_lesson(outcome, namespace))
+    if concerns_rules:
+        changes = _Learning(outcome, layers, review).run(changes.lesson)
+    elif changes.lesson:
+        namespace.put(changes.lesson)
     # The use is written last, because it says that the feedback has been learned.
-    credited = uses.record(outcome, layers, explained=bool(changes.added or changes.merged))
-    if owner and namespace.erased([owner]) != erased_before:
-        erasure.forget_owner(namespace, owner)
+    credited = uses.credit(outcome, layers, explained=bool(changes.added or changes.merged)) if is_use else []
+    if outcome.owner and _erased_at(outcome, namespace) != erased_at:
+        erasure.forget_owner(namespace, outcome.owner)
         return Changes(erased=True)
-    return replace(changes, lesson=lesson, credited=tuple(credited))
+    return replace(changes, credited=tuple(credited))
 
 
-@dataclass
 class _Learning:
-    outcome: Outcome
-    layers: Sequence[Namespace]
-    review: bool | None
+    """The changes to rules that one outcome makes."""
 
-    def __post_init__(self) -> None:
-        self.namespace = self.layers[-1]
-        self.plan = Plan(self.namespace, self.outcome.by, self.outcome.batch)
+    def __init__(self, outcome: Outcome, layers: Sequence[Namespace], review: bool | None) -> None:
+        self.outcome = outcome
+        self.layers = layers
+        self.namespace = layers[-1]
+        self.review = review
+        self.plan = Plan(self.namespace, outcome.by, outcome.batch)
         self.said_again: list[str] = []
 
-    def run(self, lesson: Lesson | None) -> tuple[Changes, Lesson | None]:
-        outcome, plan = self.outcome, self.plan
-        if outcome.late and outcome.passed and not uses.is_overruled(outcome, self.namespace):
+    def run(self, lesson: Lesson | None) -> Changes:
+        outcome = self.outcome
+        source = Source(
+            id=source_id(outcome.run_id, outcome.feedback),
+            owner=outcome.owner,
+            said=timestamp(outcome.at),
+            lesson=lesson.id if lesson else None,
+            passed=outcome.passed if outcome.late else None,
+            trusted=outcome.trusted,
+            **words_of(outcome),
+        )
+        if outcome.late:
             self._take_back_failures()
-        source = _source(outcome, lesson)
-        source = self._learn_all(outcome.rules if outcome.late else (), source)
-        if lesson and outcome.late:
-            lesson = replace(lesson, learned=self._wordings(source))
-        source = self._ask(source) if outcome.question and outcome.task else source
-        source = self._doubt(source)
+            source = self._learn_all(outcome.rules, source)
+            lesson = lesson and replace(lesson, learned=self._wordings(source))
+        source = replace(source, rules=(*source.rules, *self._ask(source), *self._doubt(source)))
         self._flag_clash()
-        records: list[Source | Lesson] = [self._with_earlier(source), *filter(None, [lesson])]
         if outcome.late:
             self._withdraw(source)
+        # The same words may have been learned before, with less trust or another verdict.
+        for earlier in self.namespace.get(Source, [source.id] if source.rules else []).values():
+            source = replace(
+                source, rules=unique(earlier.rules, source.rules), serves=earlier.serves | source.serves
+            )
+        records: list[Source | Lesson] = [source, lesson] if lesson else [source]
         for proved in self.namespace.get(Lesson, outcome.proves).values():
             records += self._prove(proved)
-        plan.save(*(each for each in records if isinstance(each, Lesson) or each.rules))
-        return self._changes(), lesson
+        self.plan.save(*(each for each in records if isinstance(each, Lesson) or each.rules))
+        return self._changes(lesson)
 
     def _authority(self, source: Source) -> Authority:
-        if not source.trusted:
-            return "stranger"
-        if self.outcome.late:
+        if source.trusted and self.outcome.late:
             return "person"
-        return "evaluator" if source.owner is None else "stranger"
+        return "evaluator" if source.trusted and source.owner is None else "stranger"
 
     def _prove(self, lesson: Lesson) -> list[Source | Lesson]:
         key = digest("proof", lesson.id, lesson.run_id)
-        known = self.namespace.get(Source, [key])
-        if lesson.state == "retired" or any(each.erased for each in known.values()):
+        if lesson.state == "retired" or _was_erased(key, self.namespace):
             return []
         source = Source(
             id=key,
-            owner=lesson.owner or owner_of(self.outcome.user, self.outcome.thread),
+            owner=lesson.owner or self.outcome.owner,
             said=lesson.created,
-            task=lesson.task,
-            feedback=lesson.feedback,
-            reply=lesson.reply,
-            model=lesson.model,
-            run_id=lesson.run_id,
             lesson=lesson.id,
             trusted=lesson.trusted and self.outcome.trusted,
+            **words_of(lesson),
         )
         unproved = {storable(text) for text in self.outcome.unproved}
         # A guess must not be learned by the next pass either.
@@ -128,27 +143,19 @@ class _Learning:
         return [source, replace(lesson, state="promoted", rules=kept, learned=self._wordings(source))]
 
     def _learn_all(self, proposals: Sequence[ProposedRule], source: Source) -> Source:
-        rules, serves = list(source.rules), dict(source.serves)
+        ids, serves = [], {}
         for proposed in proposals:
-            replaces = [each.replaces for each in proposals if each.text == proposed.text]
+            replaces = [each.replaces for each in proposals if each.text == proposed.text and each.replaces]
             rule = self._learn(proposed, replaces, source)
-            rules.append(rule.id)
+            ids.append(rule.id)
             serves_meanwhile = rule.state == "pending" and not self.review and rule.reason != _OUTDATED
             if source.owner and (rule.user is not None or serves_meanwhile):
                 serves[rule.id] = proposed
-        return replace(source, rules=tuple(dict.fromkeys(rules)), serves=serves)
+        return replace(source, rules=unique(ids), serves=serves)
 
-    def _learn(self, proposed: ProposedRule, replaces: Sequence[str | None], source: Source) -> Rule:
+    def _learn(self, proposed: ProposedRule, replaces: Sequence[str], source: Source) -> Rule:
         plan, speaker = self.plan, self._speaker(source)
-        rule = Rule(
-            id="",
-            text=proposed.text,
-            user=speaker if proposed.personal else None,
-            starts=proposed.starts,
-            expires=proposed.expires,
-            tools=proposed.tools,
-            forbid=proposed.forbid,
-        )
+        rule = proposed.as_rule(id="", user=speaker if proposed.personal else None, forbid=proposed.forbid)
         known = plan.worded(rule)
         olds = [old for old in self._rules(replaces) if old.user in (None, speaker)]
         olds = [old for old in olds if not known or old.id != known.id]
@@ -157,14 +164,14 @@ class _Learning:
         if not known or key_of(known) != key_of(rule) or known.has_expired():
             known = waiting[0] if reason and waiting else None
         rule = replace(rule, id=known.id if known else plan.new_id(key_of(rule)))
-        if known and known.state in (*LIVE, "rejected"):
-            self.said_again.append(known.id)
-        # The same words count again only if they are now trusted, and that was all that they waited for.
-        may_go_in = known and known.state == "pending" and known.reason not in (_REWORDED, _REPLACED)
-        if known and self._cites(known, source) and (reason or not may_go_in):
-            return known
-        if known and known.replaced_by and not olds:
-            olds = plan.rules([known.replaced_by])
+        if known:
+            if known.state in (*LIVE, "rejected"):
+                self.said_again.append(known.id)
+            # The same words count again only if they are now trusted, and that was all that they waited for.
+            may_go_in = not reason and known.state == "pending" and known.reason not in (_REWORDED, _REPLACED)
+            if self._cites(known, source) and not may_go_in:
+                return known
+            olds = olds or plan.rules(filter(None, [known.replaced_by]))
 
         fields: dict[str, Any] = {"text": rule.text, "said": source.said}
         fields |= {"starts": rule.starts, "expires": rule.expires}
@@ -175,7 +182,10 @@ class _Learning:
         if reason:
             fields |= {"state": "pending", "reason": reason, "replaces": [old.id for old in olds]}
             fields |= inherited(rule, elsewhere)  # Whoever approves it may not name the earlier layers.
-            self._flag_disputed(known, olds)
+            # Nobody is asked to approve a rule that is in use, so its claim is raised on the old rule.
+            if known and known.state == "promoted":
+                for old in plan.rules(old.id for old in olds if old.state == "promoted"):
+                    self._flag(old, f"Feedback says that rule {known.id} replaces it.")
         else:
             is_policy = rule.user is None and self._authority(source) == "person"
             fields |= {"state": "promoted", "policy": is_policy}
@@ -192,9 +202,8 @@ class _Learning:
             return
         own = self.namespace.find(Source, "owner", [source.owner]).values()
         earlier = {each.id: each for each in own if each.said <= source.said}
-        for rule in self.plan.rules(
-            key for each in earlier.values() for key in each.serves if key in disowned
-        ):
+        said = [key for each in earlier.values() for key in each.serves if key in disowned]
+        for rule in self.plan.rules(said):
             is_merged = rule.state == "replaced" and not rule.policy_since
             if rule.user is None and (rule.state == "pending" or is_merged):
                 changes = [each for each in self.plan.changes(rule.id) if each.kind == "learned"]
@@ -202,15 +211,9 @@ class _Learning:
             elif rule.user is not None and rule.state == "promoted":
                 self.plan.change(rule.id, "retired", sources=[source.id], state="retired")
 
-    def _flag_disputed(self, known: Rule | None, olds: Sequence[Rule]) -> None:
-        """Nobody is asked to approve a rule that is in use, so its claim is raised on the old rule."""
-        if known and known.state == "promoted":
-            for old in self.plan.rules(old.id for old in olds if old.state == "promoted"):
-                self.plan.change(old.id, "flagged", flag=f"Feedback says that rule {known.id} replaces it.")
-
     def _cites(self, rule: Rule, source: Source) -> bool:
         """Whether these words have changed the rule before, as when a killed write is repeated."""
-        return any(source.id in change.sources for change in history.uncancelled(self.plan.changes(rule.id)))
+        return source.id in history.cited(history.uncancelled(self.plan.changes(rule.id)))
 
     def _reason_to_wait(
         self, proposed: ProposedRule, source: Source, known: Rule | None, olds: Sequence[Rule]
@@ -228,7 +231,7 @@ class _Learning:
             return "It came from a user, and nobody has approved it for others."
         if authority != "person" and any(old.policy and old.state == "promoted" for old in olds):
             return "It would replace a rule that a person stands behind."
-        if known and key_of(known) != key_of(Rule(id="", text=proposed.text)):
+        if known and key_of(known) != wording_key(proposed.text):
             return _REWORDED
         if known and known.state == "replaced" and known.replaced_by not in {old.id for old in olds}:
             return _REPLACED
@@ -237,66 +240,66 @@ class _Learning:
         return None
 
     def _is_like_rejected(self, text: str) -> bool:
-        table = self.namespace.rules_table()
-        rows = self.namespace.backend.find(table, "state", ["rejected"], vectors=True) if table else []
-        for rule, vector in self.namespace.with_vectors(rows):
+        for rule, vector in self.namespace.with_vectors("state", "rejected"):
             similarity = float(self.namespace.embed([text])[0] @ vector)
             is_alike = rule.user is None and similarity >= _REWORDING
             if is_alike and not seem_to_contradict(text, rule.text, similarity):
                 return True
         return False
 
-    def _ask(self, source: Source) -> Source:
-        question = Rule(id="", text=storable(source.task, MAX_FEEDBACK), question=True)
-        known = self.plan.worded(question)
-        key = known.id if known else self.plan.new_id(key_of(question))
-        self.plan.change(
-            key, "learned", sources=[source.id], text=question.text, question=True, state="pending"
-        )
-        return replace(source, rules=(*source.rules, key))
+    def _ask(self, source: Source) -> list[str]:
+        """Keep the task as an open question, if the outcome says so, and return its id."""
+        if not (self.outcome.question and source.task):
+            return []
+        asked = Rule(id="", text=storable(source.task, MAX_FEEDBACK), question=True)
+        known = self.plan.worded(asked)
+        key = known.id if known else self.plan.new_id(key_of(asked))
+        self.plan.change(key, "learned", sources=[source.id], text=asked.text, question=True, state="pending")
+        return [key]
 
-    def _doubt(self, source: Source) -> Source:
-        """Retire or flag the rules that the reflector found to be wrong."""
+    def _doubt(self, source: Source) -> list[str]:
+        """Retire or flag the rules that the reflector found to be wrong, and return the ids of those here."""
         authority, speaker, doubted = self._authority(source), self._speaker(source), []
-        complaint = "Feedback says that it is wrong."
         for rule in self._rules(self.outcome.wrong):
-            if rule.user not in (None, speaker) or rule.state != "promoted":
-                continue
-            if rule.namespace != self.namespace.name:
-                self._flag_elsewhere(rule, complaint)
-                continue
-            if self._cites(rule, source):
+            is_here = rule.namespace == self.namespace.name
+            if (
+                rule.user not in (None, speaker)
+                or rule.state != "promoted"
+                or (is_here and self._cites(rule, source))
+            ):
                 continue
             may_retire = authority == "person" or (authority == "evaluator" and not rule.policy)
-            if rule.user is not None or (may_retire and not self.review):
+            if is_here and (rule.user is not None or (may_retire and not self.review)):
                 self.plan.keep_replaced(rule)
                 self.plan.change(rule.id, "retired", sources=[source.id], state="retired")
             else:
-                self.plan.change(rule.id, "flagged", sources=[source.id], flag=complaint)
-            doubted.append(rule.id)
-        return replace(source, rules=(*source.rules, *doubted))
+                self._flag(rule, "Feedback says that it is wrong.", [source.id])
+            doubted += [rule.id] if is_here else []
+        return doubted
 
     def _flag_clash(self) -> None:
         rules = self._rules(self.outcome.clashing)
         for rule in rules:
             others = ", ".join(other.id for other in rules if other.id != rule.id)
-            flag = f"The agent could not keep both this rule and {others}."
-            if not others or rule.flag or rule.state != "promoted":
-                continue
-            if rule.namespace == self.namespace.name:
-                self.plan.change(rule.id, "flagged", flag=flag)
-            else:
-                self._flag_elsewhere(rule, flag)
+            if others and not rule.flag and rule.state == "promoted":
+                self._flag(rule, f"The agent could not keep both this rule and {others}.")
 
-    def _flag_elsewhere(self, rule: Rule, flag: str) -> None:
+    def _flag(self, rule: Rule, flag: str, sources: Sequence[str] = ()) -> None:
         """An earlier layer gets none of the words, which belong to this namespace."""
-        if not rule.flag:
+        if rule.namespace == self.namespace.name:
+            self.plan.change(rule.id, "flagged", sources=sources, flag=flag)
+        elif not rule.flag:
             plan = Plan(next(layer for layer in self.layers if layer.name == rule.namespace), self.outcome.by)
             plan.change(rule.id, "flagged", flag=flag)
             plan.save()
 
     def _take_back_failures(self) -> None:
         """A pass replaces an earlier failure of the run. What a person has reviewed since then stays."""
+        if (
+            not self.outcome.passed
+            or uses.use_of(self.outcome, self.namespace).trusted > self.outcome.trusted
+        ):
+            return
         sources = self.namespace.find(Source, "run", [digest(self.outcome.run_id)]).values()
         failures = [each for each in sources if each.passed is False and each.trusted <= self.outcome.trusted]
         ids = {source.id for source in failures}
@@ -308,37 +311,29 @@ class _Learning:
             taken_back += [each for each in caused if not reviews or reviews[-1].revision < each.revision]
         self.plan.cancel(taken_back)
 
-    def _rules(self, ids: Sequence[str | None]) -> list[Rule]:
+    def _rules(self, ids: Sequence[str]) -> list[Rule]:
         """From this namespace, or else from the latest layer that has them."""
-        wanted = [key for key in ids if key]
-        found = {key: rule for layer in self.layers[:-1] for key, rule in layer.get(Rule, wanted).items()}
-        return list((found | {rule.id: rule for rule in self.plan.rules(wanted)}).values())
+        found = {key: rule for layer in self.layers[:-1] for key, rule in layer.get(Rule, ids).items()}
+        return list((found | {rule.id: rule for rule in self.plan.rules(ids)}).values())
 
     def _speaker(self, source: Source) -> str | None:
         """The `user` of a personal rule from this source. With no user, it serves the thread."""
-        if source.owner != owner_of(self.outcome.user, self.outcome.thread):
+        if source.owner != self.outcome.owner:
             return None
         return source.owner if self.outcome.user is None else self.outcome.user
-
-    def _with_earlier(self, source: Source) -> Source:
-        """The same words may have been learned before, with less trust or another verdict."""
-        for earlier in self.namespace.get(Source, [source.id] if source.rules else []).values():
-            rules = tuple(dict.fromkeys([*earlier.rules, *source.rules]))
-            return replace(source, rules=rules, serves=earlier.serves | source.serves)
-        return source
 
     def _wordings(self, source: Source) -> dict[str, str]:
         return {rule.id: key_of(rule) for rule in self.plan.rules(source.rules)}
 
-    def _has_entered(self, rule: Rule) -> bool:
-        before = self.plan.before.get(rule.id, rule)
-        return rule.state in LIVE and not rule.question and (before is None or before.state != rule.state)
-
-    def _changes(self) -> Changes:
+    def _changes(self, lesson: Lesson | None) -> Changes:
         rules = self.plan.rules(self.plan.before)
-        added = [rule for rule in rules if self._has_entered(rule)]
         known = [(before, rule) for rule in rules if (before := self.plan.before[rule.id])]
+        unmoved = {rule.id for before, rule in known if before.state == rule.state}
+        added = [
+            rule for rule in rules if rule.state in LIVE and not rule.question and rule.id not in unmoved
+        ]
         return Changes(
+            lesson=lesson,
             added=tuple(added),
             merged=tuple(rule for rule in self.plan.rules(self.said_again) if rule not in added),
             flagged=tuple(rule for before, rule in known if rule.flag and not before.flag),
@@ -366,57 +361,39 @@ def _storable(outcome: Outcome) -> Outcome:
     )
 
 
-def source_id(run_id: str | None, feedback: str) -> str:
-    return digest("feedback", run_id and storable(run_id), storable(feedback, MAX_FEEDBACK))
+def _erased_at(outcome: Outcome, namespace: Namespace) -> str:
+    """When its owner was last erased, or nothing."""
+    return namespace.erased([outcome.owner]).get(outcome.owner, "") if outcome.owner else ""
 
 
-def _is_erased(outcome: Outcome, namespace: Namespace) -> bool:
-    owner = owner_of(outcome.user, outcome.thread)
-    if owner and outcome.at and namespace.erased([owner]).get(owner, "") >= timestamp(outcome.at):
+def _is_erased(outcome: Outcome, namespace: Namespace, erased_at: str) -> bool:
+    if outcome.at and erased_at >= timestamp(outcome.at):
         return True
-    sources = namespace.get(Source, [source_id(outcome.run_id, outcome.feedback)] if outcome.late else [])
-    return any(source.erased for source in sources.values())
+    return outcome.late and _was_erased(source_id(outcome.run_id, outcome.feedback), namespace)
 
 
-def _source(outcome: Outcome, lesson: Lesson | None) -> Source:
-    return Source(
-        id=source_id(outcome.run_id, outcome.feedback),
-        owner=owner_of(outcome.user, outcome.thread),
-        said=timestamp(outcome.at),
-        task=outcome.task,
-        feedback=outcome.feedback,
-        reply=outcome.reply,
-        model=outcome.model,
-        run_id=outcome.run_id,
-        lesson=lesson.id if lesson else None,
-        passed=outcome.passed if outcome.late else None,
-        trusted=outcome.trusted,
-    )
+def _was_erased(source: str, namespace: Namespace) -> bool:
+    return any(each.erased for each in namespace.get(Source, [source]).values())
 
 
 def _lesson(outcome: Outcome, namespace: Namespace) -> Lesson | None:
     """The same wording on the same task is stored once."""
     if not outcome.lesson:
         return None
-    owner = owner_of(outcome.user, outcome.thread)
     task = source_id(outcome.run_id, outcome.feedback) if outcome.late else outcome.task_id or outcome.task
-    key = digest("lesson", task, wording(outcome.lesson), owner)
-    for known in lessons_with_state(namespace, namespace.get(Lesson, [key]).values()):
-        if known.state != "retired" and not outcome.late:
+    key = digest("lesson", task, wording(outcome.lesson), outcome.owner)
+    for known in lessons_with_state(namespace, namespace.get(Lesson, [] if outcome.late else [key]).values()):
+        if known.state != "retired":
             return known
     return Lesson(
         id=key,
         text=outcome.lesson,
         rules=() if outcome.late else tuple(outcome.rules),
-        task=outcome.task,
         task_id=outcome.task_id,
-        feedback=outcome.feedback,
-        reply=outcome.reply,
-        run_id=outcome.run_id,
-        model=outcome.model,
         created=timestamp(),
-        owner=owner,
+        owner=outcome.owner,
         trusted=outcome.trusted,
         late=outcome.late,
         batch=batch_name(outcome.batch),
+        **words_of(outcome),
     )

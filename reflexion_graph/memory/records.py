@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time
+from itertools import chain
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator
@@ -150,6 +152,10 @@ class Change:
         """The wording that it set, if any."""
         return str(self.fields.get("text", ""))
 
+    @property
+    def replaced_by(self) -> str | None:
+        return self.fields.get("replaced_by")
+
 
 @dataclass(frozen=True)
 class ProposedRule:
@@ -168,6 +174,9 @@ class ProposedRule:
     forbid: str | None = None
     hold: str | None = None
     """A reason for which it must wait for a person, even if it is trusted."""
+
+    def as_rule(self, **fields: Any) -> Rule:
+        return Rule(text=self.text, starts=self.starts, expires=self.expires, tools=self.tools, **fields)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -240,8 +249,18 @@ class Lesson:
     batch: str | None = None
 
 
+def words_of(origin: object) -> dict[str, Any]:
+    """The exchange that an outcome, a source, a lesson or a rule came from, as keywords for another."""
+    return {name: getattr(origin, name) for name in ("task", "feedback", "reply", "model", "run_id")}
+
+
 def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
+
+
+def unique(*lists: Iterable[str]) -> tuple[str, ...]:
+    """Each of their items once, in order."""
+    return tuple(dict.fromkeys(chain(*lists)))
 
 
 def is_id(value: object) -> bool:

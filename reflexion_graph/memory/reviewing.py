@@ -6,7 +6,7 @@ from datetime import date, datetime
 from typing import Any
 
 from reflexion_graph.core.identity import user_id
-from reflexion_graph.memory import history
+from reflexion_graph.memory import history, listing
 from reflexion_graph.memory.namespace import Namespace
 from reflexion_graph.memory.patterns import checked_pattern
 from reflexion_graph.memory.plan import Plan, batch_name
@@ -24,6 +24,7 @@ from reflexion_graph.memory.records import (
     owner_of,
     storable,
     timestamp,
+    unique,
 )
 from reflexion_graph.memory.wording import key_of
 
@@ -51,7 +52,10 @@ def checked_fields(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def rule_of(keywords: Mapping[str, Any]) -> Rule:
-    return Rule(id="", origin="person", **{name: keywords[name] for name in _CONTENT if name in keywords})
+    """The rule that a person typed, from the keywords of `Playbook.add`."""
+    fields = checked_fields(keywords)
+    old = fields.pop("replaces", None)
+    return Rule(id="", origin="person", replaces=(old,) if old else (), **fields)
 
 
 def tool_names(tools: Iterable[Any] | None) -> tuple[str, ...]:
@@ -60,7 +64,7 @@ def tool_names(tools: Iterable[Any] | None) -> tuple[str, ...]:
     names = [getattr(tool, "name", None) or getattr(tool, "__name__", tool) for tool in tools]
     if not all(isinstance(name, str) and name.strip() for name in names):
         raise ValueError(f"`tools` holds the names of tools, not {names!r:.200}.")
-    return tuple(dict.fromkeys(storable(name) for name in names))
+    return unique(map(storable, names))
 
 
 def check_dates(starts: date | None, expires: date | None) -> None:
@@ -71,32 +75,30 @@ def check_dates(starts: date | None, expires: date | None) -> None:
         raise ValueError(f"A rule cannot expire ({expires}) before it starts ({starts}).")
 
 
-def add(plan: Plan, given: Sequence[Mapping[str, Any]], earlier: Sequence[Namespace]) -> list[str]:
-    """`given` holds the checked keywords of `Playbook.add`, and `earlier` the layers before this one."""
-    rules = [rule_of(each) for each in given]
+def add(plan: Plan, rules: Sequence[Rule], earlier: Sequence[Namespace] = ()) -> list[str]:
+    """`earlier` holds the layers before this one, whose rules may be replaced too."""
     plan.load_wordings(map(key_of, rules))
-    named = [each["replaces"] for each in given if each.get("replaces")]
-    elsewhere = [
-        rule for layer in earlier for rule in layer.get(Rule, named).values() if not plan.rule(rule.id)
-    ]
-    plan.known([key for key in named if key not in {rule.id for rule in elsewhere}])
+    named = [key for rule in rules for key in rule.replaces]
+    elsewhere = [old for layer in earlier for old in layer.get(Rule, named).values() if not plan.rule(old.id)]
+    plan.known([key for key in named if key not in {old.id for old in elsewhere}])
 
-    sources = []
-    for at, keywords in enumerate(given):
-        rule = rules[at] = replace(rules[at], id=_id_for(plan, rules[at]))
-        fields = {name: getattr(rule, name) for name in _CONTENT if getattr(rule, name)}
-        fields |= {"state": "promoted", "starts": rule.starts, "expires": rule.expires, "flag": None}
+    ids, sources = [], []
+    for typed in rules:
+        rule = replace(typed, id=_id_for(plan, typed))
+        fields = _content(rule)
+        fields.update(state="promoted", starts=rule.starts, expires=rule.expires, flag=None)
         if rule.user is None:
             fields["policy"] = True
-        if keywords.get("pinned"):
+        if rule.pinned:
             fields["pinned"] = True
-        if old := keywords.get("replaces"):
-            fields |= plan.replace(rule, [old], elsewhere)
-        source = _source_for(rule, keywords.get("task", ""))
-        sources += [source] if source else []
-        plan.change(rule.id, "added", sources=[source.id] if source else [], **fields)
+        if rule.replaces:
+            fields |= plan.replace(rule, rule.replaces, elsewhere)
+        own = _own_source(rule)
+        plan.change(rule.id, "added", sources=[source.id for source in own], **fields)
+        ids.append(rule.id)
+        sources += own
     plan.save(*sources)
-    return [rule.id for rule in rules]
+    return ids
 
 
 def approve(plan: Plan, ids: Sequence[str], *, pin: bool = False) -> None:
@@ -126,24 +128,15 @@ def approve(plan: Plan, ids: Sequence[str], *, pin: bool = False) -> None:
     plan.save()
 
 
-def reject(plan: Plan, ids: Sequence[str]) -> None:
-    rules = plan.known(ids)
-    for rule in rules:
-        plan.bring_back_replaced(rule)
-    for rule in rules:
-        plan.change(rule.id, "rejected", state="rejected", pinned=False)
-    plan.save()
-
-
-def edit(plan: Plan, key: str, fields: Mapping[str, Any]) -> None:
+def edit(plan: Plan, key: str, given: Mapping[str, Any]) -> None:
+    fields: dict[str, Any] = checked_fields(given) | {"flag": None, "conflicts": []}
     [rule] = plan.known([key])
     check_dates(fields.get("starts", rule.starts), fields.get("expires", rule.expires))
-    changed: dict[str, Any] = {**fields, "flag": None, "conflicts": []}
     if rule.state == "promoted":
-        changed = _as_policy(rule) | changed
-    if "text" in fields:
-        changed |= {name: getattr(rule, name) for name in ("user", "question") if getattr(rule, name)}
-    plan.change(key, "edited", **changed)
+        fields = _as_policy(rule) | fields
+    if "text" in given:
+        fields |= {name: getattr(rule, name) for name in ("user", "question") if getattr(rule, name)}
+    plan.change(key, "edited", **fields)
     plan.save()
 
 
@@ -156,53 +149,50 @@ def merge(plan: Plan, ids: Sequence[str], text: str) -> str:
     if len({part.forbid for part in parts if part.forbid}) > 1:
         raise ValueError("The rules to merge have different patterns, and a rule holds only one.")
     first = parts[0]
-    merged = replace(first, text=text)
+    merged = replace(first, text=_typed(text), task="")
     key = _id_for(plan, merged)
     others = [part for part in parts if part.id != key]
-    origins = (each for part in parts for each in history.uncancelled(plan.changes(part.id)))
-    sources = list(dict.fromkeys(s for each in origins if each.kind in history.ORIGINS for s in each.sources))
-    own = _source_for(replace(merged, id=key), "")
-    sources += [own.id] if own else []
+    own = _own_source(replace(merged, id=key))
+    origins = (history.cited(history.uncancelled(plan.changes(part.id)), history.ORIGINS) for part in parts)
+    sources = unique(*origins, [source.id for source in own])
     is_policy = any(part.policy for part in parts)
     patterned = next((part for part in parts if part.forbid), first)
     fields: dict[str, Any] = {
-        **_content(first),
-        "text": text,
+        **_content(merged),
         "state": first.state,
         "reason": first.reason,
         "policy": is_policy,
         "pinned": any(part.pinned for part in parts),
-        "tools": list(dict.fromkeys(tool for part in parts for tool in part.tools)),
+        "tools": unique(*(part.tools for part in parts)),
         "forbid": patterned.forbid,
         "pattern_approved": patterned.pattern_approved,
         "said": max(part.said for part in parts),
         # What the parts would have replaced on approval, this one now will.
-        "replaces": list(dict.fromkeys(old for part in others for old in (part.id, *part.replaces))),
+        "replaces": unique(*((part.id, *part.replaces) for part in others)),
         "hides": [old for part in parts for old in part.hides],
     }
     plan.change(key, "merged", sources=sources, **fields)
     for part in others:
         # If one user's words are erased, the merged rule goes, and the other parts come back.
-        cited = [] if is_policy else sources
+        cited = () if is_policy else sources
         plan.change(part.id, "replaced", sources=cited, state="replaced", replaced_by=key)
-    plan.save(*filter(None, [own]))
+    plan.save(*own)
     return key
 
 
-def undo(plan: Plan, batch: str) -> list[Rule] | None:
-    """The rules whose state changed, or `None` if there is no such batch."""
+def undo(plan: Plan, batch: str) -> list[Rule]:
     namespace, tag = plan.namespace, [digest(batch_name(batch))]
     plan.cancel(list(namespace.find(Change, "batch", tag).values()))
     uses = namespace.find(Use, "batch", tag)
     lessons = [each for each in namespace.find(Lesson, "batch", tag).values() if each.state != "retired"]
     if not (plan.before or uses or lessons):
-        return None
+        held = ", ".join(map(repr, listing.batches(namespace))) or "none"
+        raise ValueError(f"This namespace has no batch {batch!r}. Batches here: {held}.")
     plan.save()
     namespace.put(*(replace(lesson, state="retired") for lesson in lessons))
     namespace.backend.delete(namespace.table("uses"), list(uses))
-    return [
-        rule for rule in plan.rules(plan.before) if (old := plan.before[rule.id]) and old.state != rule.state
-    ]
+    states = {key: rule.state for key, rule in plan.before.items() if rule}
+    return [rule for rule in plan.rules(states) if rule.state != states[rule.id]]
 
 
 def _id_for(plan: Plan, rule: Rule) -> str:
@@ -221,20 +211,15 @@ def _content(rule: Rule) -> dict[str, Any]:
     return {name: getattr(rule, name) for name in _CONTENT if getattr(rule, name)}
 
 
-def _source_for(rule: Rule, task: str) -> Source | None:
-    """A user's own rule is found through its source, for recall and for erasure."""
-    if rule.user is None and not task:
-        return None
-    serves = {} if rule.user is None else {rule.id: ProposedRule(rule.text)}
+def _own_source(rule: Rule) -> list[Source]:
+    """It holds the task. A user's own rule needs one too, through which it is recalled and erased."""
+    if rule.user is None and not rule.task:
+        return []
     said = timestamp()
-    return Source(
-        id=digest(rule.id, said),
-        owner=owner_of(rule.user),
-        said=said,
-        task=task,
-        rules=(rule.id,),
-        serves=serves,
+    source = Source(
+        id=digest(rule.id, said), owner=owner_of(rule.user), said=said, task=rule.task, rules=(rule.id,)
     )
+    return [source if rule.user is None else replace(source, serves={rule.id: ProposedRule(rule.text)})]
 
 
 def _typed(text: str) -> str:

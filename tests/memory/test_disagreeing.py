@@ -199,7 +199,7 @@ def test_feedback_that_is_repeated_after_a_kill_does_not_skip_its_review(quick, 
         quick.edit(quick.add(OLD), NEW)
     else:
         quick.add(NEW, replaces=quick.add(OLD))
-    monkeypatch.setattr("reflexion_graph.memory.uses.record", lambda *given, **named: [])
+    monkeypatch.setattr("reflexion_graph.memory.uses.credit", lambda *given, **named: [])
     for _ in range(2):
         assert told(quick, OLD, trusted=True, run_id="run").state == "pending"
 
