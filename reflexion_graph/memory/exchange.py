@@ -170,6 +170,7 @@ def import_(namespace: Namespace, file: File, by: str | None, batch: str | None)
     plan = Plan(namespace, by, batch)
     plan.load_wordings(map(key_of, own))
     reviewing.add(plan, [rule for rule in own if not plan.worded(rule)])
+    plan.save()
     return records.count() + len({(key_of(rule), rule.starts, rule.expires) for rule in own})
 
 

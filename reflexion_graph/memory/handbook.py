@@ -3,14 +3,14 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from reflexion_graph.memory import erasure, exchange, reviewing
+from reflexion_graph.memory import erasure, exchange, history, reviewing
 from reflexion_graph.memory.errors import FormatError
 from reflexion_graph.memory.markdown.blocks import Skipped
 from reflexion_graph.memory.markdown.reading import Entry, read
@@ -34,8 +34,8 @@ class Difference(list[str]):
 
     file: str | None
     batch: str
-    added: list[Entry] = field(default_factory=list)
-    changed: list[tuple[Rule, Entry]] = field(default_factory=list)
+    added: list[Rule] = field(default_factory=list)
+    changed: list[tuple[Rule, Rule]] = field(default_factory=list)
     """Each rule as it was, and as it is now."""
     removed: list[Rule] = field(default_factory=list)
     unchanged: list[Rule] = field(default_factory=list)
@@ -97,22 +97,25 @@ def import_(
     difference = Difference(file=name, batch=batch, skipped=skipped)
     # A plain list that sets nothing may have been typed, and then says nothing of settings.
     states_settings = START in document or any(entry.settings for entry in entries)
-    _Comparison(Plan(namespace), difference, sync=sync, states_settings=states_settings).compare(entries)
-    if not dry_run:
-        _apply(namespace, difference, by)
+    plan = Plan(namespace, by, batch)
+    _Import(plan, difference, sync=sync, states_settings=states_settings).take(entries)
+    if dry_run:
+        difference.clear()
+    else:
+        plan.save()
     return difference
 
 
 @dataclass
-class _Comparison:
-    """Fills in the difference between a file and the memory, and changes neither."""
+class _Import:
+    """Plans the changes that a file asks for, and notes each in the difference."""
 
     plan: Plan
     difference: Difference
     sync: bool
     states_settings: bool
 
-    def compare(self, entries: Sequence[Entry]) -> None:
+    def take(self, entries: Sequence[Entry]) -> None:
         entries = self._distinct(entries)
         repeats = Counter(wording_key(entry.text) for entry in entries)
         self.plan.load_wordings(repeats)
@@ -121,9 +124,11 @@ class _Comparison:
         gone = {rule.id: rule for rule in in_use if rule.file == self.difference.file}
         new = []
         for entry in entries:
+            with _line_named(entry):
+                typed = reviewing.rule_of({"text": entry.text, **_those_set(entry.settings)})
             # Where entries have the same words, their days tell them apart.
-            settings = entry.settings if repeats[wording_key(entry.text)] > 1 else {}
-            rule = self.plan.worded(Rule(id="", text=entry.text, **settings))
+            is_repeated = repeats[wording_key(entry.text)] > 1
+            rule = self.plan.worded(typed if is_repeated else Rule(id="", text=entry.text))
             if rule:
                 gone.pop(rule.id, None)
             if rule is None and entry.text in forgotten:
@@ -131,28 +136,32 @@ class _Comparison:
             elif rule and (reason := self._overruled(rule, entry)):
                 self._skip(entry, reason)
             elif rule and rule.state == "promoted":
-                self._compare_settings(rule, entry)
+                self._keep(rule, entry)
             else:
                 new.append(entry)
 
+        self.plan.load(gone)
         earlier = _earlier_versions(new, list(gone.values()))
         for entry in new:
-            if key := earlier.get(entry.line):
-                old = gone.pop(key)
-                self.difference.changed.append((old, _checked(entry, self._settings(entry, old))))
+            if entry.line in earlier:
+                self._reword(gone.pop(earlier[entry.line]), entry)
             else:
-                self.difference.added.append(replace(entry, settings=_those_set(entry.settings)))
-        self.difference.removed = list(gone.values())
+                self.difference.added.append(self._add(entry.text, entry.settings))
+        # Last, since a long write comes in parts, and no agent may answer with neither old nor new.
+        for rule in gone.values():
+            self.difference.removed.append(rule)
+            self._retire(rule.id)
         self.difference.skipped.sort(key=lambda part: part.line)
 
     def _distinct(self, entries: Sequence[Entry]) -> list[Entry]:
         distinct: dict[tuple[str, object], Entry] = {}
         for entry in entries:
             key = wording_key(entry.text), entry.settings.get("starts")
-            first = distinct.get(key, entry)
-            if first is not entry:
+            if first := distinct.get(key):
                 self._skip(entry, f"the same as line {first.line}")
-            distinct[key] = _checked(first, first.settings | entry.settings)
+                distinct[key] = replace(first, settings=first.settings | entry.settings)
+            else:
+                distinct[key] = entry
         return list(distinct.values())
 
     def _overruled(self, rule: Rule, entry: Entry) -> str | None:
@@ -181,16 +190,44 @@ class _Comparison:
         files = (change.fields.get("file") for change in reversed(self.plan.changes(key)))
         return next(filter(None, files), None)
 
-    def _compare_settings(self, rule: Rule, entry: Entry) -> None:
+    def _keep(self, rule: Rule, entry: Entry) -> None:
         wanted = self._settings(entry, rule)
         if wanted != settings_of(rule) and self.sync:
-            self.difference.changed.append((rule, _checked(entry, wanted)))
+            with _line_named(entry):
+                self.difference.changed.append((rule, self._with_settings(rule, wanted)))
         elif rule.has_expired():
             self._skip(entry, f"expired, as rule {rule.id}")
         elif wanted != settings_of(rule):
             self._skip(entry, f"in use as rule {rule.id}, whose settings only a sync changes")
         else:
             self.difference.unchanged.append(rule)
+
+    def _reword(self, old: Rule, entry: Entry) -> None:
+        wanted = self._settings(entry, old)
+        with _line_named(entry):
+            new = self._add(entry.text, wanted | {"replaces": old.id})
+            # A replacement inherits settings, which its line may have dropped.
+            self.difference.changed.append((old, self._with_settings(new, wanted)))
+        # One with dates leaves the old rule in use for the other days, but that line has gone too.
+        self._retire(old.id)
+
+    def _add(self, text: str, keywords: Mapping[str, Any]) -> Rule:
+        typed = reviewing.rule_of({"text": text, "file": self.difference.file, **_those_set(keywords)})
+        self.difference.extend(reviewing.add(self.plan, [typed]))
+        return self.plan.known(self.difference[-1:])[0]
+
+    def _with_settings(self, rule: Rule, wanted: Mapping[str, Any]) -> Rule:
+        present = dict(Settings(**settings_of(rule)))
+        if changes := {name: value for name, value in Settings(**wanted) if value != present[name]}:
+            reviewing.edit(self.plan, rule.id, changes)
+        return self.plan.known([rule.id])[0]
+
+    def _retire(self, key: str) -> None:
+        [rule] = self.plan.known([key])
+        if rule.state == "promoted":
+            self.plan.keep_replaced(rule)
+            self.plan.change(key, "retired", state="retired", pinned=False)
+            self.plan.change(key, "edited", file=None)
 
     def _settings(self, entry: Entry, rule: Rule) -> dict[str, Any]:
         """An export has all the settings of its rules. A typed line changes only those that it names."""
@@ -202,37 +239,6 @@ class _Comparison:
         self.difference.skipped.append(Skipped(entry.line, entry.text, reason))
 
 
-def _apply(namespace: Namespace, difference: Difference, by: str | None) -> None:
-    """New rules go in before old ones go out, so that no agent answers with neither."""
-    new_plan = partial(Plan, namespace, by, difference.batch)
-    reworded = [pair for pair in difference.changed if wording_key(pair[0].text) != wording_key(pair[1].text)]
-    replaces = {entry.line: old.id for old, entry in reworded}
-    entries = sorted([*difference.added, *(entry for _, entry in reworded)], key=lambda entry: entry.line)
-    rules = [
-        {"text": entry.text, "file": difference.file, "replaces": replaces.get(entry.line), **entry.settings}
-        for entry in entries
-    ]
-    difference.extend(reviewing.add(new_plan(), [*map(reviewing.rule_of, rules)]))
-
-    # A replacement inherits settings, which its line may have dropped.
-    ids = dict(zip((entry.line for entry in entries), difference, strict=True))
-    for old, entry in difference.changed:
-        plan = new_plan()
-        [rule] = plan.known([ids.get(entry.line, old.id)])
-        present = dict(Settings(**settings_of(rule)))
-        if changes := {name: value for name, value in Settings(**entry.settings) if value != present[name]}:
-            reviewing.edit(plan, rule.id, changes)
-
-    # A replacement with dates leaves the old rule in use for the other days, but that line has gone too.
-    plan = new_plan()
-    for rule in plan.rules([*(rule.id for rule in difference.removed), *replaces.values()]):
-        if rule.state == "promoted":
-            plan.keep_replaced(rule)
-            plan.change(rule.id, "retired", state="retired", pinned=False)
-            plan.change(rule.id, "edited", file=None)
-    plan.save()
-
-
 def _in_use(namespace: Namespace) -> list[Rule]:
     """Those that serve everyone, oldest first."""
     promoted = namespace.find(Rule, "state", ["promoted"]).values()
@@ -241,16 +247,15 @@ def _in_use(namespace: Namespace) -> list[Rule]:
 
 
 def _was_in_use(plan: Plan, rule: Rule) -> bool:
-    return rule.policy or any(change.fields.get("state") == "promoted" for change in plan.changes(rule.id))
+    return rule.policy or history.was_in_use(plan.changes(rule.id))
 
 
-def _checked(entry: Entry, settings: dict[str, Any]) -> Entry:
-    """The entry with these settings, if a rule can have them."""
+@contextmanager
+def _line_named(entry: Entry) -> Iterator[None]:
     try:
-        reviewing.checked_fields(_those_set(settings))
+        yield
     except ValueError as error:
         raise FormatError(f"Line {entry.line}: {error}") from None
-    return replace(entry, settings=settings)
 
 
 def _earlier_versions(entries: Sequence[Entry], gone: Sequence[Rule]) -> dict[int, str]:

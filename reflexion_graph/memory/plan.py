@@ -36,6 +36,8 @@ class Plan:
         self.namespace = namespace
         self.before: dict[str, Rule | None] = {}
         """Each rule that was changed, as it was."""
+        self.records: list[Source | Lesson] = []
+        """To be written with the changes."""
         self._by = by and storable(by, 200)
         self._batch = batch_name(batch)
         self._revision = namespace.catch_up().revision
@@ -184,14 +186,14 @@ class Plan:
             others = self.rules(other for other in found if other not in ignored)
             self._flag_conflicts(key, [rule.id for rule in others if rule.state == "promoted"])
 
-    def save(self, *records: Source | Lesson) -> None:
+    def save(self) -> None:
         """Write the changes, and flag each rule that now seems to contradict another in use."""
         self.flag_contradictions([rule for rule in self.rules(self.before) if self._is_restated(rule)])
         replacements = {
             each.rule: each.fields["replaced_by"] for each in self._new if each.kind == "replaced"
         }
         # Sources go first, so that erasing a user finds whatever a killed writer left.
-        self.namespace.put(*records)
+        self.namespace.put(*self.records)
         self._write()
         # Another worker may have replaced the same rules meanwhile. The later of us to write sees both.
         for old, changes in self.namespace.changes(replacements).items():

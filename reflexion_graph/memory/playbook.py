@@ -316,7 +316,10 @@ class Playbook:
     def add_all(self, rules: Iterable[Mapping[str, Any]], **change: Unpack[Authorship]) -> list[str]:
         """Add rules, each given as the keywords of `add`. A bad one stops all of them."""
         typed = [reviewing.rule_of(keywords) for keywords in rules]
-        return reviewing.add(self._plan(**change), typed, self._layers(change.get("namespace"))[:-1])
+        plan = self._plan(**change)
+        ids = reviewing.add(plan, typed, self._layers(change.get("namespace"))[:-1])
+        plan.save()
+        return ids
 
     def approve(self, *ids: str, **change: Unpack[Authorship]) -> None:
         """Put rules into use as policy, clear their flags, and carry out their replacements."""
@@ -364,9 +367,9 @@ class Playbook:
         """Change what is given. `None` clears a date or a pattern. The id, the record and the state stay."""
         given = {"starts": starts, "expires": expires, "tools": tools, "forbid": forbid}
         given["text"] = ... if text is None else text
-        reviewing.edit(
-            self._plan(**change), id, {name: each for name, each in given.items() if each is not ...}
-        )
+        plan = self._plan(**change)
+        reviewing.edit(plan, id, {name: each for name, each in given.items() if each is not ...})
+        plan.save()
 
     def merge(self, ids: Sequence[str], text: str, **change: Unpack[Authorship]) -> Rule:
         """Replace rules that say the same by one that a model wrote. It is pending if they are."""

@@ -116,7 +116,8 @@ class _Learning:
         records: list[Source | Lesson] = [source, lesson] if lesson else [source]
         for proved in self.namespace.get(Lesson, outcome.proves).values():
             records += self._prove(proved)
-        self.plan.save(*(each for each in records if isinstance(each, Lesson) or each.rules))
+        self.plan.records += [each for each in records if isinstance(each, Lesson) or each.rules]
+        self.plan.save()
         return self._changes(lesson)
 
     def _authority(self, source: Source) -> Authority:

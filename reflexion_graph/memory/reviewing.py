@@ -76,13 +76,13 @@ def check_dates(starts: date | None, expires: date | None) -> None:
 
 
 def add(plan: Plan, rules: Sequence[Rule], earlier: Sequence[Namespace] = ()) -> list[str]:
-    """`earlier` holds the layers before this one, whose rules may be replaced too."""
+    """It does not save the plan. `earlier` holds the layers before this one, whose rules it may replace."""
     plan.load_wordings(map(key_of, rules))
     named = [key for rule in rules for key in rule.replaces]
     elsewhere = [old for layer in earlier for old in layer.get(Rule, named).values() if not plan.rule(old.id)]
     plan.known([key for key in named if key not in {old.id for old in elsewhere}])
 
-    ids, sources = [], []
+    ids = []
     for typed in rules:
         rule = replace(typed, id=_id_for(plan, typed))
         fields = _content(rule)
@@ -96,8 +96,7 @@ def add(plan: Plan, rules: Sequence[Rule], earlier: Sequence[Namespace] = ()) ->
         own = _own_source(rule)
         plan.change(rule.id, "added", sources=[source.id for source in own], **fields)
         ids.append(rule.id)
-        sources += own
-    plan.save(*sources)
+        plan.records += own
     return ids
 
 
@@ -129,6 +128,7 @@ def approve(plan: Plan, ids: Sequence[str], *, pin: bool = False) -> None:
 
 
 def edit(plan: Plan, key: str, given: Mapping[str, Any]) -> None:
+    """It does not save the plan."""
     fields: dict[str, Any] = checked_fields(given) | {"flag": None, "conflicts": []}
     [rule] = plan.known([key])
     check_dates(fields.get("starts", rule.starts), fields.get("expires", rule.expires))
@@ -137,7 +137,6 @@ def edit(plan: Plan, key: str, given: Mapping[str, Any]) -> None:
     if "text" in given:
         fields |= {name: getattr(rule, name) for name in ("user", "question") if getattr(rule, name)}
     plan.change(key, "edited", **fields)
-    plan.save()
 
 
 def merge(plan: Plan, ids: Sequence[str], text: str) -> str:
@@ -176,7 +175,8 @@ def merge(plan: Plan, ids: Sequence[str], text: str) -> str:
         # If one user's words are erased, the merged rule goes, and the other parts come back.
         cited = () if is_policy else sources
         plan.change(part.id, "replaced", sources=cited, state="replaced", replaced_by=key)
-    plan.save(*own)
+    plan.records += own
+    plan.save()
     return key
 
 

@@ -264,3 +264,14 @@ def test_sync_changes_the_right_one_of_two_rules_with_the_same_words(quick):
     synced(quick, closed(SOON), closed(later, ', "pinned": true'))
 
     assert [(rule.starts, rule.pinned) for rule in quick.rules()] == [(SOON, False), (later, True)]
+
+
+@pytest.mark.parametrize("text", [PRICE, NEW_PRICE])
+def test_a_day_that_does_not_fit_the_rules_other_day_stops_the_whole_sync(quick, text):
+    synced(quick, f'{PRICE} <!-- reflexion: {{"expires": "{SOON}"}} -->', PARKING)
+    before = in_use(quick)
+    HANDBOOK.write_text(f'## Notes\n- {HELMETS}\n- {text} <!-- reflexion: {{"starts": "2999-01-01"}} -->')
+    with pytest.raises(FormatError, match=r"Line 3: .*before it starts"):
+        quick.import_markdown(HANDBOOK, sync=True)
+
+    assert in_use(quick) == before

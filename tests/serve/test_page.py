@@ -329,7 +329,11 @@ def test_a_handbooks_difference_shows_a_change_of_settings(quick, serve, reviewe
     pinned = lead.client.get("/handbook/download").text
     quick.unpin(rule)
 
-    assert in_order(upload(lead, pinned).text, "Changed", OLD, "Now: no settings", "In the file: Pinned")
+    difference = upload(lead, pinned)
+
+    assert in_order(difference.text, "Changed", OLD, "Now: no settings", "In the file: Pinned")
+    difference.press("Apply these changes")
+    assert in_order(lead.open("/rule", id=rule).text, "History", "by support-lead", "Pinned", "Unpinned")
 
 
 def test_the_download_holds_no_users_rule_and_uploads_as_no_change(quick, serve, reviewer):

@@ -7,7 +7,7 @@ import json
 import re
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -96,18 +96,14 @@ def _rules_and_lessons(count: int) -> str:
 def _print(difference: Difference) -> None:
     from reflexion_graph.memory.handbook import settings_of
 
-    def show(sign: str, text: str, settings: dict[str, Any]) -> None:
-        if settings:
-            text += "\n" + json.dumps(settings, default=str)
+    lines = [("-", rule) for rule in difference.removed]
+    for old, new in difference.changed:
+        lines += [("-", old), ("+", new)]
+    lines += [("+", rule) for rule in difference.added]
+    for sign, rule in lines:
+        settings = settings_of(rule)
+        text = f"{rule.text}\n{json.dumps(settings, default=str)}" if settings else rule.text
         click.echo(f"{sign} " + printable(text).replace("\n", "\n  "))
-
-    for rule in difference.removed:
-        show("-", rule.text, settings_of(rule))
-    for rule, entry in difference.changed:
-        show("-", rule.text, settings_of(rule))
-        show("+", entry.text, entry.settings)
-    for entry in difference.added:
-        show("+", entry.text, entry.settings)
     for part in difference.skipped:
         click.echo(printable(f"Skipped line {part.line} ({part.reason}): {one_line(part.text)}"))
 

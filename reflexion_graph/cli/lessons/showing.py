@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _LINE = 100
 _PARAGRAPH = 1_000
 _PIPE_WIDTH = 100_000
-_SHOWN_IN_HISTORY = ("text", "tools", "forbid", "starts", "expires", "flag", "file")
+_SHOWN_IN_HISTORY = ("text", "pinned", "tools", "forbid", "starts", "expires", "flag", "file")
 
 
 def show(

@@ -74,8 +74,8 @@ def _import(visit: Visit, name: str, content: bytes, dry_run: bool) -> Differenc
 
 
 def _version(planned: Difference) -> str:
-    changed = [(version(rule), entry.text) for rule, entry in planned.changed]
-    return digest([entry.text for entry in planned.added], changed, [*map(version, planned.removed)])
+    changed = [(version(rule), new.text) for rule, new in planned.changed]
+    return digest([rule.text for rule in planned.added], changed, [*map(version, planned.removed)])
 
 
 def _show_form(visit: Visit, status: int = 200, error: str = "") -> Response:
