@@ -7,27 +7,22 @@ from functools import partial
 from typing import Any
 
 from langchain_core.exceptions import ContextOverflowError
-from langchain_core.messages import (
-    AIMessage,
-    BaseMessage,
-    SystemMessage,
-    convert_to_messages,
-    merge_message_runs,
-)
+from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig, ensure_config
 
 from reflexion_graph.actors.chat import Actor
 from reflexion_graph.actors.failure import OVERFLOWED
-from reflexion_graph.actors.react_writer import observed
+from reflexion_graph.actors.react_writer import dialogue, observed
 from reflexion_graph.actors.watcher import stuck_feedback
 from reflexion_graph.core.text import reply_text
 from reflexion_graph.models import Model, ModelLike
 from reflexion_graph.prompts.environment import ENVIRONMENT
 from reflexion_graph.runtime.calls import Calls, Step
-from reflexion_graph.tools.environments import EPISODE, Environment, Episode, has_won
+from reflexion_graph.tools.environments import EPISODE, Environment, Episode
 
 _LABEL = re.compile(r"[>*#\s-]*+action(?: \d+)?\**:", re.IGNORECASE)
 _DECORATION = " \t>*`"
+_RETURNS = {"reset": "(observation, info)", "step": "(observation, reward, terminated, truncated, info)"}
 
 
 def environment_actor(
@@ -80,11 +75,9 @@ class _Player:
         messages.append(observed(observation))
         episode = Episode(actions=[], reward=0.0, won=False, stuck=None)
         steps: list[tuple[str, str]] = []
-        while not episode["stuck"]:
-            # Some chat templates refuse two human turns in a row, as the task and first observation are.
-            prompt = merge_message_runs([SystemMessage(self.prompt), *messages], chunk_separator="\n\n")
+        for _ in range(self.max_actions):
             try:
-                reply = await self.model.ask(prompt, calls, config)
+                reply = await self.model.ask(dialogue(self.prompt, messages), calls, config)
             except ContextOverflowError:
                 if not steps:
                     raise  # The loop then tries again with shorter notes.
@@ -96,14 +89,12 @@ class _Player:
             steps.append((action, str(observation)))
             episode["actions"].append(action)
             episode["reward"] += float(reward)
-            episode["won"] = has_won(float(reward), terminated, info)
+            episode["won"] = bool(info.get("won", info.get("is_success", terminated and float(reward) > 0)))
             if episode["won"] or terminated or truncated:
-                break
-            episode["stuck"] = stuck_feedback(steps) or self._out_of_actions(len(steps))
-        return episode
-
-    def _out_of_actions(self, taken: int) -> str | None:
-        return f"You used all {taken} actions without finishing." if taken >= self.max_actions else None
+                return episode
+            if stuck := stuck_feedback(steps):
+                return {**episode, "stuck": stuck}
+        return {**episode, "stuck": f"You used all {self.max_actions} actions without finishing."}
 
 
 def action_in(reply: str) -> str:
@@ -115,13 +106,7 @@ def action_in(reply: str) -> str:
     return lines[-1].strip(_DECORATION) if lines else ""
 
 
-_RETURNS = {
-    "reset": ("observation", "info"),
-    "step": ("observation", "reward", "terminated", "truncated", "info"),
-}
-
-
 def _parts(returned: object, method: str) -> tuple[Any, ...]:
-    if not isinstance(returned, tuple) or len(returned) != len(_RETURNS[method]):
-        raise TypeError(f"An environment's {method} must return ({', '.join(_RETURNS[method])}).")
+    if not isinstance(returned, tuple) or len(returned) != len(_RETURNS[method].split()):
+        raise TypeError(f"An environment's {method} must return {_RETURNS[method]}.")
     return returned

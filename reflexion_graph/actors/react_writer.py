@@ -1,48 +1,45 @@
 """Writing tools, their calls and their results as text, for a model without tool calling."""
 
 import json
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Iterable
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolCall
+from langchain_core.messages.utils import merge_message_runs
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_function
 
 from reflexion_graph.core.text import shorten
 
-MAX_OBSERVATION = 8_000
+_MAX_OBSERVATION = 8_000
 
 
-@dataclass(frozen=True)
-class Signature:
-    """What a model must know of a tool. As text, it is the tool's line in the prompt."""
+def parameters_of(tool: BaseTool) -> tuple[list[str], int]:
+    """The names of a tool's parameters, and how many of the first have no default."""
+    schema = convert_to_openai_function(tool)["parameters"]
+    required = schema.get("required", ())
+    return list(dict.fromkeys([*required, *schema.get("properties", ())])), len(required)
 
-    name: str
-    description: str
-    parameters: list[str]
-    required: int
-    """How many of the first `parameters` have no default."""
 
-    @classmethod
-    def of(cls, tool: BaseTool) -> Self:
-        schema = convert_to_openai_function(tool)["parameters"]
-        required = schema.get("required", ())
-        parameters = list(dict.fromkeys([*required, *schema.get("properties", ())]))
-        return cls(tool.name, " ".join(tool.description.split()), parameters, len(required))
+def described(tool: BaseTool) -> str:
+    """The tool's line in the prompt."""
+    parameters, required = parameters_of(tool)
+    takes = "".join(parameters[:1])
+    if required > 1:
+        takes = "{" + ", ".join(f'"{name}": ...' for name in parameters[:required]) + "}"
+    return f"{tool.name}[{takes}]: {' '.join(tool.description.split())}"
 
-    def __str__(self) -> str:
-        takes = "".join(self.parameters[:1])
-        if self.required > 1:
-            takes = "{" + ", ".join(f'"{name}": ...' for name in self.parameters[: self.required]) + "}"
-        return f"{self.name}[{takes}]: {self.description}"
+
+def dialogue(system: str, messages: Iterable[BaseMessage]) -> list[BaseMessage]:
+    # Merged, since some chat templates take one system message, and roles that alternate.
+    return merge_message_runs([SystemMessage(system), *messages], chunk_separator="\n\n")
 
 
 def observed(observation: object) -> HumanMessage:
-    return HumanMessage(f"Observation: {shorten(str(observation), MAX_OBSERVATION)}")
+    return HumanMessage(f"Observation: {shorten(str(observation), _MAX_OBSERVATION)}")
 
 
 def as_text(message: BaseMessage) -> BaseMessage:
-    if isinstance(message, ToolMessage):
+    if message.type == "tool":
         return observed(message.text)
     if isinstance(message, AIMessage) and message.tool_calls:
         thought = [f"Thought: {message.text}"] if message.text else []

@@ -2,19 +2,12 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 
 from langchain_core.exceptions import ContextOverflowError, ModelError
-from langchain_core.messages import (
-    AIMessage,
-    BaseMessage,
-    SystemMessage,
-    ToolCall,
-    ToolMessage,
-    convert_to_messages,
-    merge_message_runs,
-)
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage, convert_to_messages
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.tools import BaseTool, tool
 from langgraph.prebuilt import ToolNode
@@ -23,7 +16,7 @@ from langgraph.types import Command
 
 from reflexion_graph.actors.failure import OVERFLOWED, CallStopped, TrialFailed
 from reflexion_graph.actors.react_parser import FINISH, ReactStep, parse_step, tool_arguments
-from reflexion_graph.actors.react_writer import Signature, as_text, observed
+from reflexion_graph.actors.react_writer import as_text, described, dialogue, observed, parameters_of
 from reflexion_graph.actors.watcher import stuck_feedback
 from reflexion_graph.core.text import reply_text
 from reflexion_graph.models import Model, ModelLike
@@ -49,12 +42,6 @@ def text_react(
     if max_steps < 1:
         raise ValueError(f"max_steps must be at least 1, not {max_steps}.")
     check_template(prompt, "tools", "max_steps")
-    node = _tool_node(tools)
-    act = _Actor(Model(model), node, max_steps, prompt).act
-    return Step("text_react", act, tools=list(node.tools_by_name.values()))
-
-
-def _tool_node(tools: Sequence[BaseTool | Callable[..., Any]]) -> ToolNode:
     converted = [each if isinstance(each, BaseTool) else tool(each) for each in tools]
     names = [each.name.lower() for each in converted]
     for name in names:
@@ -62,24 +49,25 @@ def _tool_node(tools: Sequence[BaseTool | Callable[..., Any]]) -> ToolNode:
             raise ValueError("`finish` is the action that gives the answer. Give that tool another name.")
         if names.count(name) > 1:
             raise ValueError(f"Two tools are called {name}. Set the `name` of one of them.")
-    return ToolNode(converted)
+    system = prompt.format(tools="\n".join(map(described, converted)), max_steps=max_steps)
+    return Step(
+        "text_react", _Actor(Model(model), ToolNode(converted), max_steps, system).act, tools=converted
+    )
 
 
+@dataclass
 class _Actor:
-    def __init__(self, model: Model, tools: ToolNode, max_steps: int, prompt: str) -> None:
-        self._model = model
-        self._tools = tools
-        self._max_steps = max_steps
-        self._signatures = {name: Signature.of(each) for name, each in tools.tools_by_name.items()}
-        listed = "\n".join(map(str, self._signatures.values()))
-        self._system = SystemMessage(prompt.format(tools=listed, max_steps=max_steps))
-        self._takes_stop = True
+    model: Model
+    tools: ToolNode
+    max_steps: int
+    system: str
+    takes_stop: bool = True
 
     async def act(self, state: State, config: RunnableConfig | None, calls: Calls) -> State:
         given = convert_to_messages(state["messages"])
         added: list[BaseMessage] = []
         history: list[tuple[str, str]] = []
-        for _ in range(self._max_steps):
+        for _ in range(self.max_steps):
             try:
                 reply = await self._ask([*given, *added], calls, config)
             except ContextOverflowError as error:
@@ -88,7 +76,7 @@ class _Actor:
                 raise TrialFailed(OVERFLOWED, added) from error
             if reply.response_metadata.get("normalized_finish_reason") == "refusal":
                 return {"messages": [*given, *added, reply]}
-            step = parse_step(reply_text(reply), self._signatures)
+            step = parse_step(reply_text(reply), self.tools.tools_by_name)
             if step.action == FINISH:
                 thought = [AIMessage(step.thought)] if step.thought else []
                 answer = AIMessage(step.argument, response_metadata=reply.response_metadata)
@@ -98,25 +86,24 @@ class _Actor:
             history.append((action, added[-1].text))
             if stuck := stuck_feedback(history):
                 raise TrialFailed(stuck, added)
-        raise TrialFailed(f"You used all {self._max_steps} steps without giving an answer.", added)
+        raise TrialFailed(f"You used all {self.max_steps} steps without giving an answer.", added)
 
     async def _ask(
         self, messages: Sequence[BaseMessage], calls: Calls, config: RunnableConfig | None
     ) -> AIMessage:
-        # Merged, since some chat templates take one system message, and roles that alternate.
-        dialogue = merge_message_runs([self._system, *map(as_text, messages)], chunk_separator="\n\n")
-        if self._takes_stop:
+        prompt = dialogue(self.system, map(as_text, messages))
+        if self.takes_stop:
             try:
                 # It only saves tokens: the parser drops an invented observation anyway.
-                reply = await self._model.ask(dialogue, calls, config, stop=["\nObservation"])
+                reply = await self.model.ask(prompt, calls, config, stop=["\nObservation"])
                 if not reply.text.lstrip().startswith("<think>") or "</think>" in reply.text:
                     return reply
             except ModelError as error:
                 if error.is_retryable or not re.search(r"\bstop", str(error), re.IGNORECASE):
                     raise
             # Reasoning models refuse a stop sequence, or meet it in the middle of their thinking.
-            self._takes_stop = False
-        return await self._model.ask(dialogue, calls, config)
+            self.takes_stop = False
+        return await self.model.ask(prompt, calls, config)
 
     async def _take(
         self, step: ReactStep, messages: Sequence[BaseMessage], calls: Calls, config: RunnableConfig | None
@@ -124,17 +111,17 @@ class _Actor:
         if step.action is None:
             return [AIMessage(step.thought or "(nothing)"), observed(NO_ACTION)]
         call = ToolCall(name=step.action, args={"input": step.argument}, id=f"call_{uuid4().hex[:24]}")
-        if step.action not in self._signatures:
-            advice = UNKNOWN_ACTION.format(name=step.action, names=", ".join([*self._signatures, FINISH]))
+        known = self.tools.tools_by_name
+        if step.action not in known:
+            advice = UNKNOWN_ACTION.format(name=step.action, names=", ".join([*known, FINISH]))
             refusal = ToolMessage(advice, tool_call_id=call["id"], name=step.action, status="error")
             return [AIMessage(step.thought, tool_calls=[call]), refusal]
-        signature = self._signatures[step.action]
-        call["args"] = tool_arguments(step.argument, signature.parameters, signature.required)
+        call["args"] = tool_arguments(step.argument, *parameters_of(known[step.action]))
         request = AIMessage(step.thought, tool_calls=[call])
         # ToolNode checks the arguments, and hands a tool the state and the context that it asks for.
         state = {"messages": [*messages, request]}
         try:
-            result = await calls.invoke(self._tools, state, config, runtime=_runtime())
+            result = await calls.invoke(self.tools, state, config, runtime=_runtime())
         except CallStopped as stopped:
             why = ToolMessage(stopped.feedback, tool_call_id=call["id"], name=step.action, status="error")
             return [request, why]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from reflexion_graph.core.attempt import Attempt, Verdict
-from reflexion_graph.tools.environments import episode_in
+from reflexion_graph.tools.environments import EPISODE
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class EnvironmentReward:
     """
 
     def __call__(self, attempt: Attempt) -> Verdict:
-        episode = episode_in(attempt.messages)
+        episode = attempt.messages[-1].response_metadata.get(EPISODE) if attempt.messages else None
         if episode is None:
             raise ValueError("EnvironmentReward found no episode. Use it with actor=environment_actor(...).")
         reward = episode["reward"]

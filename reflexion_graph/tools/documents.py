@@ -13,7 +13,7 @@ from langchain_core.documents import Document
 from langchain_core.tools import BaseTool
 
 from reflexion_graph.core.text import encodable
-from reflexion_graph.tools.search import SUGGESTIONS, Page, search_tools
+from reflexion_graph.tools.search import SUGGESTIONS, Page, Reader
 
 
 def document_tools(documents: Mapping[str, str] | Iterable[Document]) -> list[BaseTool]:
@@ -27,7 +27,8 @@ def document_tools(documents: Mapping[str, str] | Iterable[Document]) -> list[Ba
     for title, text in texts.items():
         if not (isinstance(title, str) and isinstance(text, str)):
             raise TypeError(f"Titles and texts must be strings, but {title!r} holds {type(text).__name__}.")
-    return search_tools(_Documents(texts), "the documents")
+    pages = _Documents(texts)
+    return list(Reader("the documents", pages.page, pages.similar).tools)
 
 
 def _by_title(documents: Iterable[Document]) -> dict[str, str]:

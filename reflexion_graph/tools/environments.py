@@ -1,12 +1,9 @@
 """What a text environment is, and the record of one play of it."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, SupportsFloat
+from collections.abc import Mapping
+from typing import Any, Protocol, SupportsFloat
 
 from typing_extensions import TypedDict
-
-if TYPE_CHECKING:
-    from langchain_core.messages import BaseMessage
 
 EPISODE = "reflexion_episode"
 """The key under which the metadata of a trajectory's last message holds its `Episode`."""
@@ -34,14 +31,3 @@ class Episode(TypedDict):
     won: bool
     stuck: str | None
     """Why the actor was stopped, if the environment did not end the episode itself."""
-
-
-def has_won(reward: float, terminated: bool, info: Mapping[str, Any]) -> bool:
-    for key in ("won", "is_success"):
-        if key in info:
-            return bool(info[key])
-    return bool(terminated) and reward > 0
-
-
-def episode_in(messages: Sequence["BaseMessage"]) -> Episode | None:
-    return messages[-1].response_metadata.get(EPISODE) if messages else None

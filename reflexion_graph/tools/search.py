@@ -1,10 +1,10 @@
 """The paper's search and lookup, over any collection of titled pages."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Annotated, Protocol
+from functools import cached_property, partial
+from typing import Annotated
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
@@ -35,46 +35,36 @@ class Page:
         return [sentence.strip() for sentence in _SENTENCE_END.split(self.text) if sentence.strip()]
 
 
-class Pages(Protocol):
-    """A method may block, and raises `ToolException` for a failure that the model should see."""
+@dataclass(frozen=True)
+class Reader:
+    """Keeps no state: lookup finds its place in the agent's own messages.
 
-    def page(self, title: str) -> Page | None: ...
+    Its functions may block, and raise `ToolException` for a failure that the model should see.
+    """
 
-    def similar(self, query: str) -> Sequence[str]:
-        """The titles that best match `query`, best first."""
+    collection: str
+    page: Callable[[str], Page | None]
+    similar: Callable[[str], Sequence[str]]
+    """Gives the titles that best match a query, best first."""
 
-
-def search_tools(pages: Pages, collection: str) -> list[BaseTool]:
-    """`search` and `lookup`. They keep no state: lookup finds its place in the agent's own messages."""
-    return _Reader(pages, collection).tools
-
-
-class _Reader:
-    def __init__(self, pages: Pages, collection: str) -> None:
-        self._pages = pages
-        search = StructuredTool.from_function(
-            self.search,
-            description=f"Open the page with this title in {collection}, and read how it starts. "
-            "If there is none, get the titles of similar pages.",
-            handle_tool_error=True,
-            metadata={"readOnlyHint": True},
+    @cached_property
+    def tools(self) -> tuple[BaseTool, BaseTool]:
+        tool = partial(StructuredTool.from_function, handle_tool_error=True, metadata={"readOnlyHint": True})
+        about_search = (
+            f"Open the page with this title in {self.collection}, and read how it starts. "
+            "If there is none, get the titles of similar pages."
         )
-        lookup = StructuredTool.from_function(
-            self.lookup,
-            description="Read the next sentence that holds this keyword in the page that was last opened.",
-            handle_tool_error=True,
-            metadata={"readOnlyHint": True},
-        )
-        self.tools: list[BaseTool] = [search, lookup]
+        about_lookup = "Read the next sentence that holds this keyword in the page that was last opened."
+        return tool(self.search, description=about_search), tool(self.lookup, description=about_lookup)
 
     def search(self, title: Annotated[str, "The title of a page, or a few words about it."]) -> str:
         title = _checked(title, "title")
-        page = self._pages.page(title)
+        page = self.page(title)
         if page and not page.ambiguous:
             opening = " ".join(page.sentences[:_OPENING_SENTENCES]) or "This page is empty."
             return shorten(f"{page.title}: {opening}", _MAX_OPENING)
         problem = f'"{title}" may mean several things.' if page else f'Could not find "{title}".'
-        similar = [f'"{other}"' for other in self._pages.similar(title) if not page or other != page.title]
+        similar = [f'"{other}"' for other in self.similar(title) if not page or other != page.title]
         if not similar:
             return f"{problem} Try other words."
         return f"{problem} Search for one of these: {', '.join(similar[:SUGGESTIONS])}"
@@ -111,7 +101,7 @@ class _Reader:
     def _opened(self, title: object) -> Page | None:
         if not (isinstance(title, str) and 0 < len(title.strip()) <= MAX_QUERY):
             return None
-        page = self._pages.page(_checked(title, "title"))
+        page = self.page(_checked(title, "title"))
         return page if page and not page.ambiguous else None
 
 

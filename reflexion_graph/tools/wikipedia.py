@@ -3,9 +3,10 @@
 import logging
 import os
 import re
-import time
+from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
+from json import JSONDecodeError
 from typing import Any
 from urllib.parse import quote
 
@@ -15,7 +16,7 @@ from langchain_core.tools import BaseTool, ToolException
 from tenacity import Retrying, retry_if_exception
 
 from reflexion_graph.models.retries import BACKOFF
-from reflexion_graph.tools.search import SUGGESTIONS, Page, search_tools
+from reflexion_graph.tools.search import SUGGESTIONS, Page, Reader
 
 _TIMEOUT = 15
 _CACHED_PAGES = 128
@@ -36,25 +37,21 @@ def wikipedia_tools(
     """
     if not re.fullmatch("[a-z]+(-[a-z]+)*", language):
         raise ValueError(f"{language!r} is not a Wikipedia language code, such as 'en' or 'zh-yue'.")
-    pages = _Wikipedia(api_url or f"https://{language}.wikipedia.org/w/api.php", user_agent)
-    return search_tools(pages, "Wikipedia")
+    wiki = _Wikipedia(api_url or f"https://{language}.wikipedia.org/w/api.php", user_agent)
+    cached = ttl_cache(_CACHED_PAGES, _CACHE_SECONDS)(wiki.page)  # Each lookup asks for its page again.
+    return list(Reader("Wikipedia", cached, wiki.similar).tools)
 
 
+@dataclass(frozen=True)
 class _Wikipedia:
-    def __init__(self, api_url: str, user_agent: str | None) -> None:
-        self._api_url = api_url
-        self._user_agent = user_agent
-        # Each lookup asks for its page again.
-        self._cached = ttl_cache(_CACHED_PAGES, _CACHE_SECONDS, time.monotonic)(self._fetch)
-
-    def page(self, title: str) -> Page | None:
-        return self._cached(title)
+    api_url: str
+    user_agent: str | None
 
     def similar(self, query: str) -> list[str]:
         found = self._query(list="search", srsearch=query, srlimit=SUGGESTIONS + 1, srprop="")
         return [hit["title"] for hit in found.get("search", ())]
 
-    def _fetch(self, title: str) -> Page | None:
+    def page(self, title: str) -> Page | None:
         if _SEPARATORS.search(title):
             return None
         found = self._query(
@@ -68,28 +65,24 @@ class _Wikipedia:
         return None
 
     def _query(self, **params: str | int) -> dict[str, Any]:
-        response = self._get({"action": "query", "format": "json", "formatversion": 2, **params})
-        try:
-            body = response.json()
-        except ValueError as error:
-            raise ToolException("Wikipedia's reply was not JSON. The API's address may be wrong.") from error
-        if "error" in body:
-            raise ToolException(f"Wikipedia refused the request: {body['error'].get('info')}")
-        return dict(body.get("query", {}))
-
-    def _get(self, params: dict[str, str | int]) -> httpx.Response:
+        params |= {"action": "query", "format": "json", "formatversion": 2}
         retrying = Retrying(retry=retry_if_exception(_may_pass), **BACKOFF)
         try:
-            return retrying(lambda: self._client.get(self._api_url, params=params).raise_for_status())
+            body = retrying(lambda: self._client.get(self.api_url, params=params).raise_for_status()).json()
         except httpx.HTTPStatusError as error:
             status = f"{error.response.status_code} {error.response.reason_phrase}"
             raise ToolException(f"Wikipedia answered {status}.") from error
         except httpx.HTTPError as error:
             raise ToolException(f"Wikipedia could not be reached: {error}") from error
+        except (JSONDecodeError, UnicodeDecodeError) as error:
+            raise ToolException("Wikipedia's reply was not JSON. The API's address may be wrong.") from error
+        if "error" in body:
+            raise ToolException(f"Wikipedia refused the request: {body['error'].get('info')}")
+        return dict(body.get("query", {}))
 
     @cached_property
     def _client(self) -> httpx.Client:
-        user_agent = self._user_agent or _default_user_agent()
+        user_agent = self.user_agent or _default_user_agent()
         return httpx.Client(headers={"User-Agent": user_agent}, timeout=_TIMEOUT, follow_redirects=True)
 
 

@@ -8,7 +8,6 @@ from langchain_community.utilities import SQLDatabase
 from sqlalchemy import StaticPool, create_engine, inspect
 
 from reflexion_graph.tools import sql_tools
-from reflexion_graph.tools.sql import engine_and_schema
 
 ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT {} FROM n"
 WRITES = [
@@ -234,7 +233,8 @@ def test_a_database_that_cannot_be_guarded_is_refused_at_once(database, cause):
 
 def test_langchain_still_keeps_the_engine_and_the_schema_in_the_private_attributes_that_we_read():
     engine = create_engine("sqlite://")
-    assert engine_and_schema(SQLDatabase(engine, schema="main")) == (engine, "main")
+    database = SQLDatabase(engine, schema="main")
+    assert (database._engine, database._schema) == (engine, "main")
 
 
 @pytest.mark.parametrize("hiding", [{"include_tables": ["orders"]}, {"ignore_tables": ["Pay"]}])
