@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 _COUNT = click.IntRange(min=1)
 
 
-def _share_or_path(ctx: click.Context, param: click.Parameter, value: str | None) -> float | Path | None:
+def _share_or_path(ctx: click.Context, param: click.Parameter, value: str | None) -> float | str | None:
     if value is None or Path(value).exists():
-        return None if value is None else Path(value)
+        return value
     try:
         return float(value)
     except ValueError:

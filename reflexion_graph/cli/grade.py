@@ -9,11 +9,11 @@ from typing import Any
 
 import click
 
+from reflexion_graph.cli.options import SECONDS
 from reflexion_graph.cli.progress import progress_bar
-from reflexion_graph.cli.terminal import CouldNotRun, printable
+from reflexion_graph.cli.terminal import printable
 
 _FAILURES_SHOWN = 20
-_SECONDS = click.FloatRange(0, min_open=True)
 _PLACE = re.compile(r"\.py, line | panicked at ")
 
 
@@ -29,7 +29,7 @@ def _cores() -> int:
 @click.option(
     "--workers", type=click.IntRange(1), default=_cores, help="Solutions at once.  [default: one a core]"
 )
-@click.option("--timeout", type=_SECONDS, default=10, show_default=True, help="Seconds for a test.")
+@click.option("--timeout", type=SECONDS, default=10, show_default=True, help="Seconds for a test.")
 @click.option("--container", metavar="IMAGE", help="Confine the code in this Docker or Podman image.")
 @click.option("--unconfined", is_flag=True, help="Accept the risk of running the code with no sandbox.")
 def grade(
@@ -51,10 +51,10 @@ def grade(
     from reflexion_graph.tools.sandbox import Sandbox
 
     if container and unconfined:
-        raise CouldNotRun("Choose --container or --unconfined, not both.")
-    sandbox = Sandbox(
-        confinement="container" if container else "unconfined" if unconfined else "auto", image=container
-    )
+        raise ValueError("Choose --container or --unconfined, not both.")
+    sandbox = Sandbox(confinement="unconfined" if unconfined else "auto")
+    if container:
+        sandbox = Sandbox(confinement="container", image=container)
     tasks = read_tasks(tasks_file)
     solutions = read_solutions(solutions_file, tasks)
     sparsest, fewest = Counter(task.id for task, _ in solutions).most_common()[-1]

@@ -14,6 +14,7 @@ from reflexion_graph.core.usage import format_dollars
 
 MAX_TEXT = 8_000
 """Characters of one answer, lesson or task on the page. report.json has them whole."""
+_CHANGES = {" ": "kept", "-": "removed", "+": "added"}
 
 
 def page(report: Report) -> str:
@@ -42,10 +43,5 @@ def _as_html(note: str) -> str:
 def changes(before: str, after: str) -> list[tuple[str, str]]:
     """Each line of two answers, with whether it was `kept`, `removed` or `added`."""
     old, new = (shorten(answer, MAX_TEXT).splitlines() for answer in (before, after))
-    lines = []
-    matcher = difflib.SequenceMatcher(None, old, new)
-    for change, old_start, old_end, new_start, new_end in matcher.get_opcodes():
-        if change != "equal":
-            lines += [("removed", line) for line in old[old_start:old_end]]
-        lines += [("kept" if change == "equal" else "added", line) for line in new[new_start:new_end]]
-    return lines
+    diff = list(difflib.unified_diff(old, new, n=MAX_TEXT))[3:]  # Past its headings.
+    return [(_CHANGES[line[0]], line[1:]) for line in diff] or [("kept", line) for line in new]

@@ -1,6 +1,6 @@
 """What a run folder shows, as figures. The table, the JSON and the page are all drawn from this."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -100,33 +100,32 @@ def report_of(folder: RunFolder) -> Report:
         for name in names
     }
     strategies = [_summarise(name, sides, manifest) for name in names]
-    unfinished = len(every_task) - len(tasks)
     report = Report(
         title=manifest.title,
         finding=_headline(strategies, len(tasks)),
-        notes=[*_cautions(folder, tasks, unfinished), *manifest.notes],
+        notes=[*_cautions(folder, tasks), *manifest.notes],
         settings=manifest.settings,
         total=len(tasks),
-        unfinished=unfinished,
+        unfinished=len(every_task) - len(tasks),
         tokens_spent=folder.spent,
         dollars_spent=folder.dollars_spent,
         strategies=strategies,
         tasks=every_task,
     )
-    untaught = next((name for name in names if not STRATEGIES[name].learns), None)
-    if tasks and untaught and manifest.train:
-        report.transfer = first_attempts(
-            sides["reflexion"], "after training", sides[untaught], "without training"
-        )
-    if tasks and untaught and manifest.rules:
-        taught = sides["reflexion"]
-        report.memory = first_attempts(taught, "with your rules", sides[untaught], "with no memory")
+    baseline = next((name for name in names if not STRATEGIES[name].learns), None)
+    if not (tasks and baseline and "reflexion" in sides):
+        return report
+    taught = sides["reflexion"]
+    if manifest.train:
+        report.transfer = first_attempts(taught, "after training", sides[baseline], "without training")
+    if manifest.rules:
+        report.memory = first_attempts(taught, "with your rules", sides[baseline], "with no memory")
         report.finding = report.memory.sentence
-        report.rules = rule_reports(manifest.rules, {task.id: task.runs for task in tasks}, untaught)
-        if in_use := sides.get(NO_PENDING):
-            report.pending = first_attempts(
-                taught, "with the pending rules", in_use, "with only the rules in use"
-            )
+        report.rules = rule_reports(manifest.rules, {task.id: task.runs for task in tasks}, baseline)
+    if in_use := sides.get(NO_PENDING):
+        report.pending = first_attempts(
+            taught, "with the pending rules", in_use, "with only the rules in use"
+        )
     return report
 
 
@@ -138,7 +137,6 @@ def _summarise(name: str, sides: dict[str, StrategyRuns], manifest: Manifest) ->
     answers = [run.answer() for run in side.runs]
     rulings = [(answer.passed, answer.right) for answer in answers if answer and answer.passed is not None]
     checked = manifest.hidden_grading and bool(rulings)
-    count = max(len(side.runs), 1)
     has_baseline = name != BASELINE and BASELINE in sides and side.runs
     return StrategyReport(
         **dict(rate(side.solved())),
@@ -149,20 +147,20 @@ def _summarise(name: str, sides: dict[str, StrategyRuns], manifest: Manifest) ->
         tokens=cost.total,
         input_tokens=cost.input_tokens,
         output_tokens=cost.output_tokens,
-        tokens_per_task=cost.total / count,
+        tokens_per_task=cost.total / max(len(side.runs), 1),
         training_tokens=side.training_tokens,
         dollars=cost.dollars,
         escalated=retried if manifest.settings.get("escalate_to") else None,
         false_passes=rulings.count((True, False)) if checked else None,
         false_fails=rulings.count((False, True)) if checked else None,
-        by_trial=[
-            Point(
-                **dict(rate(side.solved(trials))), trials=trials, tokens_per_task=side.tokens(trials) / count
-            )
-            for trials in range(1, side.max_trials + 1)
-        ],
+        by_trial=[_point(side, trials) for trials in range(1, side.max_trials + 1)],
         against_retry=finding(side, sides[BASELINE]) if has_baseline else None,
     )
+
+
+def _point(side: StrategyRuns, trials: int) -> Point:
+    tokens = side.tokens(trials) / max(len(side.runs), 1)
+    return Point(**dict(rate(side.solved(trials))), trials=trials, tokens_per_task=tokens)
 
 
 def _headline(strategies: Sequence[StrategyReport], total: int) -> str:
@@ -175,23 +173,20 @@ def _headline(strategies: Sequence[StrategyReport], total: int) -> str:
     return f"Nothing was compared with plain retry: run `{BASELINE}` together with another strategy."
 
 
-def _cautions(folder: RunFolder, tasks: Sequence[TaskReport], unfinished: int) -> list[str]:
-    cautions = []
-    if unfinished:
-        cautions.append(
+def _cautions(folder: RunFolder, tasks: Sequence[TaskReport]) -> Iterator[str]:
+    if unfinished := len(folder.manifest.tasks) - len(tasks):
+        yield (
             f"Unfinished: {unfinished} of {unfinished + len(tasks)} tasks have not been through every "
             "strategy and are in no figure. The same command goes on with them."
         )
-    if errors := [run.error for task in tasks for run in task.runs.values() if run.error]:
-        broke_off = sum(run.stop_reason is None for task in tasks for run in task.runs.values())
+    if failed := [run for task in tasks for run in task.runs.values() if run.error]:
+        broke_off = sum(run.stop_reason is None for run in failed)
         again = f" The same command tries {broke_off} of them again." if broke_off else ""
-        cautions.append(
-            f"Runs that met an error: {len(errors)}. They stay in every figure, unsolved unless they had "
-            f"returned a right answer.{again} The first: {errors[0]}"
+        yield (
+            f"Runs that met an error: {len(failed)}. They stay in every figure, unsolved unless they had "
+            f"returned a right answer.{again} The first: {failed[0].error}"
         )
-    names = folder.manifest.settings["strategies"]
-    if lost := sum(bool(folder.run(task.id, name).error) for task in folder.manifest.train for name in names):
-        cautions.append(f"Training runs that met an error: {lost}.")
+    if lost := sum(bool(folder.run(task.id, "reflexion").error) for task in folder.manifest.train):
+        yield f"Training runs that met an error: {lost}."
     if tasks and not folder.spent:
-        cautions.append("No model reported its token usage, so cost is not compared.")
-    return cautions
+        yield "No model reported its token usage, so cost is not compared."

@@ -26,13 +26,14 @@ Tasks = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 MAX_TASKS = 100_000
 
 
-@dataclass
+@dataclass(frozen=True)
 class Suite:
     tasks: list[Task]
     training: list[Task]
     """Tasks that memory learns from, and that are not scored."""
     notes: list[str]
-    settings: dict[str, Any]
+    reasoning: str | None
+    """How they are answered, if they are HotPotQA's."""
 
 
 def load_suite(source: Tasks, train: float | Tasks | None, options: TaskOptions, limit: int | None) -> Suite:
@@ -44,14 +45,11 @@ def load_suite(source: Tasks, train: float | Tasks | None, options: TaskOptions,
         training, tasks = _split(tasks, train)
     elif train is not None:
         others, _ = _load(train, options, None)
-        # Rows with no id of their own are numbered from 1 in both files.
-        training = [replace(t, id=f"train-{n}") if t.id == str(n) else t for n, t in enumerate(others, 1)]
+        for number, task in enumerate(others, 1):
+            # Rows with no id of their own are numbered from 1 in both files.
+            training.append(replace(task, id=f"train-{number}") if task.id == str(number) else task)
     _refuse_overlap(training, tasks)
-    is_hotpotqa = tasks[0].family == "HotPotQA"
-    settings = (
-        {"reasoning": reasoning} if is_hotpotqa else {"judge": options.judge, "language": options.language}
-    )
-    return Suite(tasks, training, notes, settings)
+    return Suite(tasks, training, notes, reasoning if tasks[0].family == "HotPotQA" else None)
 
 
 def _load(source: Tasks, options: TaskOptions, limit: int | None) -> tuple[list[Task], list[str]]:
