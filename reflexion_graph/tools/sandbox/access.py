@@ -4,8 +4,8 @@ import os
 import shutil
 import site
 import sys
-from collections.abc import Iterable, Iterator
-from functools import cache, lru_cache
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from reflexion_graph.tools.sandbox.policy import Sandbox, SandboxError
@@ -99,37 +99,30 @@ def granted(sandbox: Sandbox) -> list[str]:
         raise SandboxError(f"The sandbox cannot make {error.filename} readable: it is not there.") from None
 
 
-def readable_for_python(network: bool) -> list[str]:
-    return list(_for_python(network, _private()))
-
-
-def readable_for_programs(programs: Iterable[str], path: str) -> list[str]:
-    """The installations of these programs and of the usual toolchains, which they may start in turn."""
+def readable(sandbox: Sandbox, programs: Sequence[str], path: str) -> list[str]:
+    """All that code may read, if it starts these `programs` from the search path `path`."""
+    private = (os.path.expanduser("~"), os.getcwd())  # noqa: PTH109, PTH111
+    always = [*_for_python(sandbox.network, private), *granted(sandbox)]
+    if not programs:
+        return always
+    # A program may start the usual toolchains in turn.
     found = (shutil.which(program, path=path) for program in {*programs, *_TOOLCHAINS})
-    paths = [part for program in found if program for part in _installation(Path(program), _private())]
+    paths = [part for program in found if program for part in _installation(Path(program), private)]
     homes = _homes()
     if cargo := homes.pop("CARGO_HOME", None):
         # Not the whole folder, which holds credentials.toml.
         paths += [cargo / part for part in ("bin", "registry", "git", "config.toml", "config")]
-    return _distinct([*paths, *homes.values()])
-
-
-def _private() -> tuple[str, str]:
-    return os.path.expanduser("~"), os.getcwd()  # noqa: PTH109, PTH111
+    return always + _distinct([*paths, *homes.values()])
 
 
 @lru_cache(16)
-def _for_python(network: bool, private: tuple[str, str]) -> tuple[str, ...]:
+def _for_python(network: bool, private: tuple[str, str]) -> list[str]:
+    places = [*_SYSTEM.items(), *(_NETWORK.items() if network else ())]
+    system = [path for folder, names in places for name in names.split() for path in Path(folder).glob(name)]
     packages = [*site.getsitepackages(), *([site.getusersitepackages()] if site.ENABLE_USER_SITE else [])]
     python = _installation(Path(sys.executable), private)
     standard_library = Path(os.__file__).parent
-    return tuple(_distinct([*_system(network), *python, standard_library, *map(Path, packages), INSIDE]))
-
-
-@cache
-def _system(network: bool) -> list[Path]:
-    places = [*_SYSTEM.items(), *(_NETWORK.items() if network else ())]
-    return [path for folder, names in places for name in names.split() for path in Path(folder).glob(name)]
+    return _distinct([*system, *python, standard_library, *map(Path, packages), INSIDE])
 
 
 def _installation(program: Path, private: tuple[str, str]) -> Iterator[Path]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from reflexion_graph.runtime.calls import Calls
 from reflexion_graph.tools.sandbox._inside.job import ProcessResult
-from reflexion_graph.tools.sandbox.policy import Sandbox, SandboxError
+from reflexion_graph.tools.sandbox.policy import Sandbox
 from reflexion_graph.tools.sandbox.session import Session, in_session
 
 _DEFAULT = Sandbox()
@@ -31,13 +31,10 @@ async def run_command(
         raise ValueError("The command is empty.")
 
     def work(session: Session) -> ProcessResult:
-        where = Path(folder).resolve()
-        if not where.is_dir():
-            raise SandboxError(f"Cannot run a command in {folder}: it is not a folder.")
         shell = ["cmd", "/c"] if sys.platform == "win32" and not session.contained else ["/bin/sh", "-c"]
         argv = [*shell, command] if isinstance(command, str) else list(map(os.fspath, command))
         words = _WORD.findall(command) if isinstance(command, str) else argv
         with session.folder() as home:
-            return session.run(argv, where, timeout, home=home, programs=words)
+            return session.run(argv, Path(folder).resolve(), timeout, home=home, programs=words)
 
     return await in_session(work, sandbox, calls)

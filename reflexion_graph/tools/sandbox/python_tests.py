@@ -52,24 +52,21 @@ def _run(session: Session, code: str, test: str, timeout: float) -> TestResult:
         last: HarnessEvent = events[-1] if events else {"event": "unloadable"}
         ended = [each for each in events if each["event"] == "case_ended"]
         for case in ended:
-            skipped = case["passed"] is None
+            skipped = case["skipped"] and case["passed"]
             cases.append(None if skipped else TestResult(case["name"], case["passed"], case["output"]))
-        if last["event"] == "ended" and last.get("cases") and last["passed"]:
-            return _whole_file(test, [case for case in cases if case])
-        if last["event"] == "ended" and last["passed"]:
+        if last["event"] == "passed":
             return TestResult(test, True)
-        if ended and last["event"] != "ended":
-            # The tests before it used some of the time, so it gets a run of its own before it is blamed.
-            continue
+        if last["event"] == "file_ended":
+            return _whole_file(test, [case for case in cases if case])
+        if ended:
+            continue  # They used some of the time, so the next gets a run of its own before it is blamed.
         output = last.get("output") or cut_short(run)
         if printed := last_part(run.printed.strip(), _MOST_PRINTED):
             output += f"\nIt printed:\n{printed}"
+        failure = TestResult(test, False, output, invalid=last.get("invalid", False), timed_out=run.timed_out)
         if last["event"] != "case_started":
-            load_failed, invalid = last["event"] == "unloadable", last.get("invalid", False)
-            return TestResult(
-                test, False, output, load_failed=load_failed, invalid=invalid, timed_out=run.timed_out
-            )
-        cases.append(TestResult(last["name"], False, output, timed_out=run.timed_out))
+            return replace(failure, load_failed=last["event"] == "unloadable")
+        cases.append(replace(failure, test=last["name"]))
 
 
 def _whole_file(test: str, cases: list[TestResult]) -> TestResult:
@@ -77,6 +74,5 @@ def _whole_file(test: str, cases: list[TestResult]) -> TestResult:
         return TestResult(test, False, "pytest found no test to run in the file.", invalid=True)
     failed = [case for case in cases if not case.passed]
     output = "\n\n".join(f"{case.test} failed:\n{case.output}" for case in failed)
-    return TestResult(
-        test, not failed, output, timed_out=any(c.timed_out for c in failed), cases=tuple(cases)
-    )
+    timed_out = any(case.timed_out for case in failed)
+    return TestResult(test, not failed, output, timed_out=timed_out, cases=tuple(cases))

@@ -100,15 +100,12 @@ class Session:
         env |= dict.fromkeys(homes, str(home))
         # Numerical libraries would start a thread, with its buffers, for every core.
         env |= {"PATH": self.search_path, "OMP_NUM_THREADS": "1", **sandbox.env, **caches}
-        readable = [*access.readable_for_python(sandbox.network), *access.granted(sandbox)]
-        if argv:
-            readable += access.readable_for_programs([argv[0], *programs], self.search_path)
         job = Job(
             argv=list(argv),
             folder=str(folder),
             env=env,
             timeout=timeout,
-            readable=readable,
+            readable=access.readable(sandbox, [*argv[:1], *programs], self.search_path),
             writable=list({str(folder), str(home), *caches.values()}),
             landlock=self._landlock,
             network=sandbox.network,

@@ -12,16 +12,8 @@ from types import CodeType, CoroutineType
 from typing import Any
 
 _SCALARS = frozenset({int, float, complex, bool, str, bytes, type(None)})
-_COLLECTIONS: tuple[type[Any], ...] = (
-    list,
-    tuple,
-    set,
-    frozenset,
-    deque,
-    type({}.values()),
-    type({}.keys()),
-    type({}.items()),
-)
+_DICT_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
+_COLLECTIONS: tuple[type[Any], ...] = (list, tuple, set, frozenset, deque, *_DICT_VIEWS)
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _DISPLAYS = (ast.List, ast.Tuple, ast.Set, ast.Dict)
 _SAW, _RETURNED, _LOAD = "_reflexion_saw", "_reflexion_returned", ast.Load()
@@ -51,7 +43,7 @@ class Witness:
         self._allows_any = "ANY" in source
         self._expressions: list[tuple[ast.expr, ast.Assert]] = []
         self._values: dict[int, object] = {}
-        self._lines = source.encode().splitlines()
+        self._source = source
         vars(builtins).update({_SAW: self._saw, _RETURNED: _returned})
 
     def compile(self, tree: ast.Module, filename: str) -> CodeType:
@@ -61,19 +53,17 @@ class Witness:
 
     def values(self, line: int) -> list[str]:
         """What the calls and the compared names held in the `assert` at this line."""
-        told = []
+        told: list[str] = []
         for number, value in self._values.items():
             node, check = self._expressions[number]
-            if check.lineno <= line <= (check.end_lineno or line):
+            if check.lineno <= line <= (check.end_lineno or line) and len(told) < _MOST_VALUES:
                 verb = "returned" if isinstance(node, ast.Call) else "was"
-                told.append(f"{self._source(node)} {verb} {_shown(value)}")
-        return told[:_MOST_VALUES]
+                told.append(f"{self._quoted(node)} {verb} {_shown(value)}")
+        return told
 
-    def _source(self, node: ast.expr) -> str:
-        lines = self._lines[node.lineno - 1 : node.end_lineno]
-        lines[-1] = lines[-1][: node.end_col_offset]
-        lines[0] = lines[0][node.col_offset :]
-        text = b" ".join(line.strip() for line in lines).decode(errors="replace")
+    def _quoted(self, node: ast.expr) -> str:
+        lines = str(ast.get_source_segment(self._source, node)).splitlines()
+        text = " ".join(line.strip() for line in lines)
         return text if len(text) <= 200 else f"{text[:150]} ... {text[-45:]}"
 
     def _saw(self, fact: tuple[int | None, bool], value: object) -> object:
@@ -125,20 +115,19 @@ class Witness:
 
 def _check_what_tests_return(tree: ast.Module) -> None:
     """pytest and unittest pass a test that returns `False`, which is not what its author meant."""
-    for top in tree.body:
-        for test in top.body if isinstance(top, ast.ClassDef) else [top]:
-            if not (isinstance(test, _FUNCTIONS) and test.name.startswith("test")):
-                continue
-            pending: list[ast.AST] = (
-                [] if "fixture" in str([*map(ast.unparse, test.decorator_list)]) else [*test.body]
-            )
-            while pending:
-                node = pending.pop()
-                if isinstance(node, ast.Return) and node.value:
-                    node.value = ast.Call(ast.Name(_RETURNED, _LOAD), [node.value], [])
-                    ast.fix_missing_locations(node)
-                elif not isinstance(node, _FUNCTIONS):
-                    pending += ast.iter_child_nodes(node)
+    members = [member for top in tree.body if isinstance(top, ast.ClassDef) for member in top.body]
+    pending: list[ast.AST] = []
+    for test in [*tree.body, *members]:
+        if isinstance(test, _FUNCTIONS) and test.name.startswith("test"):
+            is_fixture = any("fixture" in ast.unparse(each) for each in test.decorator_list)
+            pending += [] if is_fixture else test.body
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.Return) and node.value:
+            node.value = ast.Call(ast.Name(_RETURNED, _LOAD), [node.value], [])
+            ast.fix_missing_locations(node)
+        elif not isinstance(node, _FUNCTIONS):
+            pending += ast.iter_child_nodes(node)
 
 
 def _returned(value: object) -> object:

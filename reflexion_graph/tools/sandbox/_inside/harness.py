@@ -101,7 +101,7 @@ def _run_test(report: Report, code: str, test: str, done: int) -> int:
         tree = ast.parse(test, f"{TEST}.py")
         if "import" in test:
             alias_imports(tree, solution)
-        tree.body = [node for node in tree.body if not _starts_a_runner(node)]
+        tree.body = [node for node in tree.body if _called(node) not in ("unittest.main", "pytest.main")]
         if _is_for_pytest(tree):
             from .pytest_file import run
 
@@ -112,9 +112,9 @@ def _run_test(report: Report, code: str, test: str, done: int) -> int:
     except BaseException as error:
         invalid = isinstance(error, SyntaxError) and error.filename == f"{TEST}.py"
         output = explain(error, witness, quote_test="\n" in test.strip())
-        report(event="ended", passed=False, output=output, invalid=invalid)
+        report(event="failed", output=output, invalid=invalid)
         return 1
-    report(event="ended", passed=True, output="")
+    report(event="passed")
     return 0
 
 
@@ -146,13 +146,12 @@ class _TestNames(dict[str, Any]):
         return self._solutions[name]
 
 
-def _starts_a_runner(node: ast.stmt) -> bool:
+def _called(node: ast.stmt) -> str:
+    """The `module.function` that a statement only calls, if it does."""
     match node:
-        case ast.Expr(
-            value=ast.Call(func=ast.Attribute(value=ast.Name(id="unittest" | "pytest"), attr="main"))
-        ):
-            return True
-    return False
+        case ast.Expr(ast.Call(ast.Attribute(ast.Name(module), function))):
+            return f"{module}.{function}"
+    return ""
 
 
 def _is_main_block(node: ast.stmt) -> bool:
@@ -161,16 +160,15 @@ def _is_main_block(node: ast.stmt) -> bool:
 
 def _is_for_pytest(tree: ast.Module) -> bool:
     """Whether the source defines tests and leaves it to a runner to call them."""
-    tests = {node.name for node in tree.body if isinstance(node, _DEFINITIONS) and _is_test(node)}
+    tests = [node for node in tree.body if isinstance(node, _DEFINITIONS) and _is_test(node)]
+    if not tests:
+        return False
     # unittest's own runners report a failure and do not raise it.
-    if not tests or any(
-        isinstance(node, ast.ClassDef) and node.bases and _is_test(node) for node in tree.body
-    ):
-        return bool(tests)
-    statements = (
-        node for node in tree.body if not isinstance(node, _DEFINITIONS) and not _is_main_block(node)
-    )
-    return bool(tests - {getattr(part, "id", "") for node in statements for part in ast.walk(node)})
+    if any(isinstance(test, ast.ClassDef) and test.bases for test in tests):
+        return True
+    statements = [node for node in tree.body if not (isinstance(node, _DEFINITIONS) or _is_main_block(node))]
+    used = {getattr(part, "id", "") for node in statements for part in ast.walk(node)}
+    return any(test.name not in used for test in tests)
 
 
 def _is_test(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> bool:
@@ -185,12 +183,9 @@ def _as_script(tree: ast.Module) -> ast.Module:
     for node in tree.body:
         body += node.body if isinstance(node, ast.If) and _is_main_block(node) else [node]
     match body[-1:]:
-        case [
-            ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id="sys"), attr="exit"), args=[status]))
-        ]:
-            body[-1] = ast.fix_missing_locations(
-                ast.copy_location(ast.Assert(ast.UnaryOp(ast.Not(), status)), body[-1])
-            )
+        case [ast.Expr(ast.Call(args=[status])) as last] if _called(last) == "sys.exit":
+            check = ast.Assert(ast.UnaryOp(ast.Not(), status))
+            body[-1] = ast.fix_missing_locations(ast.copy_location(check, last))
     if all(isinstance(node, (*_DEFINITIONS, ast.Import, ast.ImportFrom)) for node in body):
         raise SyntaxError("the test runs nothing", (f"{TEST}.py", 1, None, None))
     return ast.Module(body, [])

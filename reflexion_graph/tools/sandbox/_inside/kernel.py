@@ -10,8 +10,10 @@ from functools import cache
 _SET_PDEATHSIG, _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS = 1, 36, 38
 _NEW_USER_AND_MOUNT_NAMESPACES = 0x10000000 | 0x00020000
 _CAPABILITIES_VERSION_3 = 0x20080522
+_DETACH = 2
 
 SHARED_MEMORY = "/dev/shm"
+_TMPFS = (b"tmpfs", SHARED_MEMORY.encode(), b"tmpfs", 0, b"size=256m,nr_inodes=4096,mode=700")
 
 
 @cache
@@ -51,7 +53,7 @@ def fork(work: Callable[[], object], *, quiet: bool = False) -> int:
         os._exit(0)
     except Exception as error:
         if not quiet:
-            os.write(2, f"{error}\n".encode())
+            os.write(2, f"{type(error).__name__}: {error}\n".encode())
     finally:
         os._exit(1)
 
@@ -71,4 +73,9 @@ def _mount_shared_memory() -> None:
     for name, text in settings.items():
         with open(f"/proc/self/{name}", "w") as file:
             file.write(text)
-    call("mount", b"tmpfs", SHARED_MEMORY.encode(), b"tmpfs", 0, b"size=256m,nr_inodes=4096,mode=700")
+    call("mount", *_TMPFS)
+
+
+def renew_shared_memory() -> None:
+    call("umount2", SHARED_MEMORY.encode(), _DETACH)
+    call("mount", *_TMPFS)

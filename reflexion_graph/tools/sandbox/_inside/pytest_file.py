@@ -4,6 +4,7 @@ import ast
 import os
 import traceback
 from collections.abc import Generator
+from itertools import zip_longest
 from pathlib import Path
 from types import ModuleType
 
@@ -31,36 +32,36 @@ def run(
     if "async def" not in source:
         os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     options = ["--assert=plain", "--capture=no", "-pno:cacheprovider", "-pno:terminal", "-pno:faulthandler"]
-    reporter = _Reporter(witness, report, done)
-    status = pytest.main([*options, f"{TEST}.py"], plugins=[reporter])
-    finished = status in (
-        pytest.ExitCode.OK,
-        pytest.ExitCode.TESTS_FAILED,
-        pytest.ExitCode.NO_TESTS_COLLECTED,
-    )
-    if reporter.problems or (finished and not reporter.unfinished):
-        report(event="ended", passed=not reporter.problems, output="\n".join(reporter.problems), cases=True)
+    pytest.main([*options, f"{TEST}.py"], plugins=[_Runner(witness, report, done)])
 
 
-class _Reporter:
+class _Runner:
+    """A pytest plugin. Whatever stops pytest early also keeps it from reporting `file_ended`."""
+
     def __init__(self, witness: Witness, report: Report, done: int) -> None:
         self._witness, self._report, self._done = witness, report, done
         self._failures: list[str] = []
         self._skipped = False
-        self.problems: list[str] = []
-        self.unfinished = 0
+
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        if self._failures:  # The tests could not be collected.
+            self._report(event="failed", output="\n".join(self._failures))
+            return True
+        items = [item for item in session.items if not _is_solutions(item)][self._done :]
+        for item, following in zip_longest(items, items[1:]):
+            name = item.nodeid.partition("::")[2]
+            self._failures, self._skipped = [], False
+            self._report(event="case_started", name=name)
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+            passed = not self._failures
+            output = "\n".join(self._failures)
+            self._report(event="case_ended", name=name, passed=passed, output=output, skipped=self._skipped)
+        self._report(event="file_ended")
+        return True
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
-            self.problems.append(report.longreprtext[-2000:])
-
-    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        items[:] = [item for item in items if not _is_solutions(item)][self._done :]
-        self.unfinished = len(items)
-
-    def pytest_runtest_logstart(self, nodeid: str) -> None:
-        self._failures, self._skipped = [], False
-        self._report(event="case_started", name=_name(nodeid))
+            self._failures.append(report.longreprtext[-2000:])
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
@@ -74,10 +75,8 @@ class _Reporter:
         return report
 
     def _note(self, item: pytest.Item, error: BaseException, original: BaseException) -> None:
-        causes = filter(None, [original, original.__context__])
-        raised_in = {
-            frame.filename for cause in causes for frame in traceback.extract_tb(cause.__traceback__)
-        }
+        traces = [cause.__traceback__ for cause in (original, original.__context__) if cause]
+        raised_in = {frame.filename for trace in traces for frame in traceback.extract_tb(trace)}
         skips = isinstance(error, pytest.skip.Exception | pytest.xfail.Exception)
         # Only the file may excuse a test, never the solution.
         if item.get_closest_marker("xfail") or (skips and f"{SOLUTION}.py" not in raised_in):
@@ -90,15 +89,6 @@ class _Reporter:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed and not self._failures:
             self._failures.append(report.longreprtext[-2000:])
-
-    def pytest_runtest_logfinish(self, nodeid: str) -> None:
-        self.unfinished -= 1
-        passed = False if self._failures else None if self._skipped else True
-        self._report(event="case_ended", name=_name(nodeid), passed=passed, output="\n".join(self._failures))
-
-
-def _name(nodeid: str) -> str:
-    return nodeid.partition("::")[2]
 
 
 def _is_solutions(item: pytest.Item) -> bool:

@@ -15,7 +15,7 @@ import sys
 from contextlib import suppress
 
 from . import broker, harness, kernel, landlock, limits, seccomp
-from .folders import empty, remove
+from .folders import remove
 from .job import NOT_FOUND, Job, Output, ProcessResult, out_of_time
 
 
@@ -48,10 +48,9 @@ def _serve(caller: socket.socket, has_shared_memory: bool) -> None:
         job.writable.append(kernel.SHARED_MEMORY)
     if sys.platform == "linux":
         kernel.adopt_orphans()
-    result = _run(job, caller)
+    caller.sendall(json.dumps(_run(job, caller)).encode() + b"\n")
     if has_shared_memory:
-        empty(kernel.SHARED_MEMORY)
-    caller.sendall(json.dumps(result).encode() + b"\n")
+        kernel.renew_shared_memory()
 
 
 def _run(job: Job, caller: socket.socket) -> ProcessResult:
