@@ -2,8 +2,9 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
@@ -59,14 +60,14 @@ class Batch:
 
     def _waiting(self) -> Iterator[LogRow]:
         """The rows in their order, each failure with a pass of the same task."""
-        passes = {}
+        passes: dict[tuple[str | None, object], Iterable[Any]] = {}
         for row in self.rows:
             if row.passed and row.task_id:
                 passes[row.task_id, row.user] = passes[row.task_id, None] = row.messages
         for row in sorted(self.rows, key=_turn):
             # An unreviewed rule serves the row's user at once, so it must not be made of another's words.
             user = None if self.trusted else row.user
-            contrast = passes.get((row.task_id, user)) if row.passed is False and row.task_id else None
+            contrast = passes.get((row.task_id, user)) if row.passed is False else None
             yield replace(
                 row, contrast=contrast, batch=self.name, by=self.by, trusted=self.trusted, config=self.config
             )

@@ -36,6 +36,8 @@ def read(*rows, pass_at=None):
         ({"feedback": {"score": 0}}, None, False),
         ({"score": None}, None, None),
         ({"score": "N/A"}, None, None),
+        ({"score": "NaN"}, None, None),
+        ({"score": " - "}, None, None),
         ({}, None, None),
     ],
 )
