@@ -19,7 +19,7 @@ from reflexion_graph.prompts import judge as prompts
 from reflexion_graph.prompts.template import check_template
 from reflexion_graph.runtime.calls import Calls
 
-_SECTION_TAG = re.compile(r"(?i)<(?=/?(?:criteria|conversation|task|steps|answer|reference)\s*>)")
+_SECTION_TAG = re.compile(r"(?i)<(?=\s*+/?\s*+(?:criteria|conversation|task|steps|answer|reference)\s*+>)")
 _LEAST_ROOM = 600
 """The fewest characters to which the earlier turns, and the steps, are shortened."""
 

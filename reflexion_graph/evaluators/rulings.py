@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 
 from reflexion_graph.core.attempt import Verdict
 from reflexion_graph.core.text import label
@@ -33,8 +34,9 @@ _NO_OBJECTION = re.compile(
 
 def model_ruling(reply: str) -> Verdict | None:
     """The ruling on the whole answer that ends a judge's reply, or `None` if there is any doubt."""
-    if fields := _json_object(reply.removeprefix("```json").strip("`\n ")):
-        return _from_fields(fields)
+    unfenced = reply.removeprefix("```json").strip("`\n ")
+    if unfenced.startswith("{"):
+        return typed_ruling(unfenced)
     plain = re.sub(r"(?i)\b(verdict|ruling) is\b:?", r"\1:", _plain(reply))
     text = _SCORE.sub("", plain).strip()
     ruling = (_LABELLED if re.search(r"(?i)verdict|ruling", text) else _BARE).search(text)
@@ -66,35 +68,22 @@ def typed_ruling(typed: object) -> Verdict | None:
         case Mapping():
             return _from_fields(typed)
         case str():
+            with suppress(ValueError, RecursionError):  # Studio sends text, whatever is typed.
+                return typed_ruling(json.loads(typed))
             return _from_words(typed.strip())
     return None
 
 
 def _from_words(typed: str) -> Verdict | None:
-    if fields := _json_object(typed):
-        return _from_fields(fields)
-    if typed[:1] in "\"'" and typed[:1] == typed[-1:]:
-        typed = typed[1:-1].strip()
-    if re.fullmatch(r"[01]|0?\.[0-9]+|1\.0", typed):
-        return typed_ruling(float(typed))
     found = _TYPED.fullmatch(typed)
     if not found or _NO_OBJECTION.match(typed):
         return None
     # "Yes, but shorten it" and "correct the date" are no approval.
     runs_on = found["note"] and not typed[found.end("passed") : found.start("note")].strip()
-    if found["passed"] and (
-        _SECOND_THOUGHTS.search(found["note"]) or (runs_on and found["passed"].lower() != "yes")
-    ):
+    is_hedged = _SECOND_THOUGHTS.search(found["note"]) or (runs_on and not typed.lower().startswith("yes"))
+    if found["passed"] and is_hedged:
         return None
     return Verdict(bool(found["passed"]), feedback=found["note"])
-
-
-def _json_object(text: str) -> Mapping[str, object] | None:
-    try:
-        value = json.loads(text)
-    except (ValueError, RecursionError):
-        return None
-    return value if isinstance(value, dict) else None
 
 
 def _from_fields(fields: Mapping[str, object]) -> Verdict | None:

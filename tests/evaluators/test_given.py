@@ -68,6 +68,7 @@ def test_other_languages_are_split_by_the_same_rule():
         "assert_eq!(f(1),\n 1);",
         "assert!(g());",
     ]
+    assert len(given_tests("assert_eq!(f(), vec![0; 3]);\nassert!(g());", "", "rust")) == 2
     assert len(given_tests("let x = f(1);\nassert!(x);", "", "rust")) == 1
     with pytest.raises(ValueError, match="not paired"):
         given_tests("assert!(g();", "", "rust")

@@ -11,6 +11,7 @@ from reflexion_graph.evaluators.code.syntax import (
     SYNTAXES,
     called_in,
     declared_in,
+    definitions,
     functions_in,
     logical_lines,
     masked,
@@ -44,9 +45,8 @@ def findings(
             continue
         found.setdefault(kind, []).extend(result.cases or [result])
     if not found:
-        raise ValueError(
-            f"There is nothing to test with: no test compiles. Give `tests`.\n{results[0].output}"
-        )
+        complaint = results[0].output
+        raise ValueError(f"There is nothing to test with: no test compiles. Give `tests`.\n{complaint}")
     return found
 
 
@@ -83,8 +83,8 @@ def _lacks_a_dependency(result: TestResult, code: str, task: str) -> bool:
     if not _NEEDS_A_MODULE.match(result.output):
         return False
     # An import of the solution under the project's name for it also fails when the answer lacks a function.
-    defined = re.findall(r"(?m)^(?:async def|def|class) (\w+)", code)
-    return not called_in(result.test).isdisjoint(defined) and _supplies(code, result.test, task)
+    calls_the_code = not called_in(result.test).isdisjoint(definitions(code, "python"))
+    return calls_the_code and _supplies(code, result.test, task)
 
 
 def _supplies(code: str, test: str, task: str) -> bool:

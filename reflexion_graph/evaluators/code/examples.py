@@ -29,6 +29,7 @@ _LOOSE = re.compile(
     r"(?i)\b(?:returns? any|(?:return|answer|result|output)[^.\n]{0,60} in any order|a random|randomly"
     r"|a generator|async)\b"
 )
+# What may stand between a call and its outcome.
 _ARROW = r"[=-]{1,2}>|[→➞⇒⟶➔]"
 _SHOULD = r"(?:should|must|will) (?:return|be|give|equal|output|evaluate to)"
 _VERB = rf"(?:{_SHOULD}|returns?|gives|yields|equals|outputs|produces|evaluates to|is)\b:?"
@@ -45,6 +46,7 @@ _NEXT_LINE = re.compile(r";? *\n")
 _DOUBT = re.compile(r"(?i)\b(?:currently|now|today|wrong(?:ly)?|incorrect(?:ly)?|instead|mistakenly)\b")
 _BUG_REPORT = re.compile(r"(?i)\b(?:bug|buggy|fix|mend|broken)\b")
 _PART_OF_MORE = re.compile(r"(?:[\w)\]] ?[-+*/%=<>]+|\b(?i:not|if|when|unless|whether|suppose))[ `]*$")
+# Examples with no call.
 _INPUT = re.compile(r"(?i:\binputs?\**:\**|\b(?:for|given|with)\b(?= `?\w+ ?=))")
 _NAMED = re.compile(r"[\s`]*+(?:(\w+) ?[=:] *)?")
 _AND = re.compile(r"[`\s]*+(?:,|and\b)?")
@@ -124,28 +126,31 @@ def _calls(task: str, names: set[str], stub: Stub | None, language: str) -> Iter
     if receiver is None:
         return
     is_loose = _LOOSE.search(task)
-    reports_a_bug = _BUG_REPORT.search(task)
     mentions = (found for found in re.finditer(r"(?<![\w.])(\w++) ?\(", task) if found[1] in names)
     for found in islice(mentions, _MOST_CANDIDATES):
-        before = task[max(found.start() - 200, 0) : found.start()].rpartition("\n")[2]
         end = bracketed(task, found.end() - 1, language)
         call = end and spelled(task[found.start() : end], language, call=True)
-        if not (end and call) or _PART_OF_MORE.search(before):
+        if not (end and call and (link := _link(task, found.start(), end, language))):
             continue
-        link = _CORRECTED.match(task, end) or _RAISES.match(task, end) or _YIELDS.match(task, end)
-        if link is None and language != "python" and before.strip() == ">>>":
-            link = _NEXT_LINE.match(task, end)
-        if link is None:
-            continue
-        sentence = re.split(r"\. ", before)[-1] + re.split(r"\. |\n", task[end : end + 200])[0]
-        describes = _DOUBT.search(sentence) or (reports_a_bug and re.search(f"{_VERB}|raise", link[0]))
-        if describes and not re.search(f"{_SHOULD}|(?:should|must) raise", link[0]):
-            continue
-        call = receiver + call if stub and stub.name == found[1] else call
+        if stub and stub.name == found[1]:
+            call = receiver + call
         if link.re is _RAISES and language == "python":
             yield call, raises(call, link[1])
         elif not is_loose and (result := result_at(task, link.end(), language)):
             yield call, equals(call, result.source, task, language)
+
+
+def _link(task: str, start: int, end: int, language: str) -> re.Match[str] | None:
+    """The words or sign after the call from `start` to `end`, if they say what it ought to give."""
+    before = task[max(start - 200, 0) : start].rpartition("\n")[2]
+    link = _CORRECTED.match(task, end) or _RAISES.match(task, end) or _YIELDS.match(task, end)
+    if link is None and language != "python" and before.strip() == ">>>":
+        link = _NEXT_LINE.match(task, end)
+    if link is None or _PART_OF_MORE.search(before):
+        return None
+    sentence = re.split(r"\. ", before)[-1] + re.split(r"\. |\n", task[end : end + 200])[0]
+    describes = _DOUBT.search(sentence) or (re.search(f"{_VERB}|raise", link[0]) and _BUG_REPORT.search(task))
+    return link if not describes or re.search(r"\b(?:should|must|will)\b", link[0]) else None
 
 
 def _inputs_and_outputs(task: str, stub: Stub) -> Iterator[str]:
@@ -163,14 +168,13 @@ def _inputs_and_outputs(task: str, stub: Stub) -> Iterator[str]:
 
 
 def _parameters(stub: Stub) -> list[str]:
-    """None where a literal would stand for an object, such as a linked list, or for a change in place."""
+    """Empty where a literal would stand for an object, such as a linked list, or for a change in place."""
     match snippet(f"{stub.signature}\n    pass"):
         case ast.Module([ast.FunctionDef(args=taken, returns=returns)]):
             arguments = [*taken.posonlyargs, *taken.args]
-            hints = [
-                ast.unparse(hint) for hint in (*(each.annotation for each in arguments), returns) if hint
-            ]
-            if words(" ".join(hints)) <= _PLAIN_TYPES and not (returns and hints[-1] == "None"):
+            takes = " ".join(ast.unparse(each.annotation) for each in arguments if each.annotation)
+            gives = ast.unparse(returns) if returns else ""
+            if words(f"{takes} {gives}") <= _PLAIN_TYPES and gives != "None":
                 return [argument.arg for argument in arguments if argument.arg != "self"]
     return []
 

@@ -12,8 +12,6 @@ from reflexion_graph.evaluators.code.stub import stub_in
 from reflexion_graph.evaluators.code.syntax import SYNTAXES, logical_lines, masked, nesting, pieces
 from reflexion_graph.tools.sandbox import LANGUAGES
 
-_IMPORT = re.compile(r"(?:import|from) [^;]*")
-_ASSERTIONS = re.compile(r"(?:assert[\w.!]*+(?! ?=)[^;]*+;?\s*+)++")
 _CHECKING_CALL = re.compile(r"(?i)assert|check|test|verify|validate|expect|raises|main|fail")
 _FAILING = re.compile(r"(?i)assert|expect|throw|panic|fatal|exit|abort|unwrap|\b(?:return|Err)\b")
 
@@ -39,9 +37,9 @@ def _split(source: str, language: str) -> list[str]:
     imports = []
     assertions = []
     for line, mask in logical_lines(source, language):
-        if language == "python" and _IMPORT.fullmatch(mask):
+        if language == "python" and re.fullmatch(r"(?:import|from) [^;]*", mask):
             imports.append(line)
-        elif _ASSERTIONS.fullmatch(mask):
+        elif re.fullmatch(r"assert\b[^;]*" if language == "python" else r"(?s)assert.*", mask):
             assertions.append(line)
         elif mask.strip():
             return [source]

@@ -183,19 +183,16 @@ def without_prose(text: str, language: str) -> str:
 
 def pieces(code: str, language: str) -> list[Piece]:
     """`code` cut at the top level. Joined by line breaks, the pieces give it back."""
-    groups: list[tuple[list[str], list[str]]] = []
+    groups: list[tuple[list[str], list[str]]] = [([], [])]
     above: list[str] = []
     for line, mask in logical_lines(code, language):
-        if not mask.strip() or _INTRODUCES.match(mask):
-            above.append(line)
-            continue
-        if not groups or not _CONTINUES.match(mask):
-            groups.append(([], []))
-        groups[-1][0].extend([*above, line])
-        groups[-1][1].append(mask)
-        above = []
-    if not groups:
-        groups.append(([], []))
+        above.append(line)
+        if mask.strip() and not _INTRODUCES.match(mask):
+            if groups[-1][0] and not _CONTINUES.match(mask):
+                groups.append(([], []))
+            groups[-1][0].extend(above)
+            groups[-1][1].append(mask)
+            above = []
     groups[-1][0].extend(above)
     return [_piece("\n".join(lines), "\n".join(masks), language) for lines, masks in groups]
 
