@@ -22,7 +22,10 @@ from reflexion_graph.tools.environments import EPISODE, Environment, Episode
 
 _LABEL = re.compile(r"[>*#\s-]*+action(?: \d+)?\**:", re.IGNORECASE)
 _DECORATION = " \t>*`"
-_RETURNS = {"reset": "(observation, info)", "step": "(observation, reward, terminated, truncated, info)"}
+_RETURNS = {
+    "reset": ("observation", "info"),
+    "step": ("observation", "reward", "terminated", "truncated", "info"),
+}
 
 
 def environment_actor(
@@ -89,7 +92,8 @@ class _Player:
             steps.append((action, str(observation)))
             episode["actions"].append(action)
             episode["reward"] += float(reward)
-            episode["won"] = bool(info.get("won", info.get("is_success", terminated and float(reward) > 0)))
+            ended_well = terminated and float(reward) > 0
+            episode["won"] = bool(info.get("won", info.get("is_success", ended_well)))
             if episode["won"] or terminated or truncated:
                 return episode
             if stuck := stuck_feedback(steps):
@@ -107,6 +111,6 @@ def action_in(reply: str) -> str:
 
 
 def _parts(returned: object, method: str) -> tuple[Any, ...]:
-    if not isinstance(returned, tuple) or len(returned) != len(_RETURNS[method].split()):
-        raise TypeError(f"An environment's {method} must return {_RETURNS[method]}.")
+    if not isinstance(returned, tuple) or len(returned) != len(_RETURNS[method]):
+        raise TypeError(f"An environment's {method} must return ({', '.join(_RETURNS[method])}).")
     return returned

@@ -33,6 +33,8 @@ _FENCED = re.compile(r"```(?:[\w+-]*\n)?(.*?)(?:```|\Z)", re.S)
 _QUOTED = re.compile(r"""\"([^"]*)"|'([^']*)'|`([^`]*)`|\u201c([^\u201c\u201d]*)\u201d""")
 _BRACKETS = re.compile(r"[][()]")
 _BRACKETS_AND_STRINGS = re.compile(r"""(?<!\w)"[^"\n]*"|(?<!\w)'[^'\n]*'|[][()]""")
+_NAME_KEYS = ("action", "name", "tool")
+_ARGUMENT_KEYS = ("action_input", "arguments", "args", "input")
 _JSON_ACTION = re.compile(r'\{\s*"(?:thought|action|name|tool)"\s*:')
 
 
@@ -53,9 +55,10 @@ def parse_step(reply: str, tools: Collection[str]) -> ReactStep:
         return ReactStep(_thought(text))
     start, name, argument = found
     action = names.get(_plain(name), name)
-    return ReactStep(
-        _thought(text[:start]), action, argument.strip() if action == FINISH else _unfenced(argument)
-    )
+    argument = argument.strip()
+    if action != FINISH and (fenced := _FENCED.match(argument)):
+        argument = fenced[1].strip()
+    return ReactStep(_thought(text[:start]), action, argument)
 
 
 def tool_arguments(argument: str, parameters: Sequence[str], required: int = 1) -> dict[str, Any]:
@@ -106,11 +109,8 @@ def _labelled(text: str, names: Collection[str]) -> _Found:
     if _plain(name[1]) in _FINISHES:
         # "Action: finish" may only announce an answer that has a label of its own.
         return _answer(text) if not rest or _ANSWER.match(rest) else (found.start(), FINISH, _unquoted(rest))
-    return (
-        found.start(),
-        name[1],
-        _unquoted(rest if rest.startswith(("```", "{")) else rest.partition("\n")[0]),
-    )
+    argument = rest if rest.startswith(("```", "{")) else rest.partition("\n")[0]
+    return found.start(), name[1], _unquoted(argument)
 
 
 def _in_json(text: str) -> _Found:
@@ -119,10 +119,8 @@ def _in_json(text: str) -> _Found:
         return None
     try:
         call, _ = json.JSONDecoder(strict=False).raw_decode(text, start.start())
-        name = next((call[key] for key in ("action", "name", "tool") if key in call), None)
-        argument = next(
-            (call[key] for key in ("action_input", "arguments", "args", "input") if key in call), ""
-        )
+        name = next((call[key] for key in _NAME_KEYS if key in call), None)
+        argument = next((call[key] for key in _ARGUMENT_KEYS if key in call), "")
         if isinstance(argument, dict) and len(argument) == 1 and _plain(str(name)) in _FINISHES:
             [argument] = argument.values()
         written = argument if isinstance(argument, str) else json.dumps(argument, ensure_ascii=False)
@@ -177,11 +175,6 @@ def _unquoted(argument: str) -> str:
             return str(json.loads(argument))
     quoted = _QUOTED.fullmatch(argument)
     return quoted[quoted.lastindex or 0] if quoted else argument
-
-
-def _unfenced(argument: str) -> str:
-    fenced = _FENCED.match(argument.strip())
-    return (fenced[1] if fenced else argument).strip()
 
 
 def _thought(text: str) -> str:

@@ -50,9 +50,8 @@ def text_react(
         if names.count(name) > 1:
             raise ValueError(f"Two tools are called {name}. Set the `name` of one of them.")
     system = prompt.format(tools="\n".join(map(described, converted)), max_steps=max_steps)
-    return Step(
-        "text_react", _Actor(Model(model), ToolNode(converted), max_steps, system).act, tools=converted
-    )
+    actor = _Actor(Model(model), ToolNode(converted), max_steps, system)
+    return Step("text_react", actor.act, tools=converted)
 
 
 @dataclass

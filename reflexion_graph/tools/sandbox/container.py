@@ -40,6 +40,7 @@ class Container(Launcher):
         if engine is None:
             raise SandboxError("A container needs Docker or Podman, and neither is on the PATH.")
         env = {"HOME": "/tmp", **PYTHON_SETTINGS, **self._sandbox.env}
+        shown = {path: "/" + "/".join(Path(path).parts[1:]) for path in granted(self._sandbox)}
         options = [
             *("--rm", "--interactive", "--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges"),
             # Pulling would count against the job's time.
@@ -53,10 +54,7 @@ class Container(Launcher):
             *_as_this_user(engine),
             _mount(job.folder, "/scratch"),
             _mount(str(INSIDE), f"/reflexion/{INSIDE.name}", "readonly"),
-            *(
-                _mount(path, "/" + "/".join(Path(path).parts[1:]), "readonly")
-                for path in granted(self._sandbox)
-            ),
+            *(_mount(path, target, "readonly") for path, target in shown.items()),
             "--workdir=/scratch",
             *(f"--env={name}={value}" for name, value in env.items()),
             "--entrypoint=sh",
@@ -77,8 +75,7 @@ def _as_this_user(engine: str) -> list[str]:
 
 
 def _mount(source: str, target: str, *flags: str) -> str:
-    fields = io.StringIO()
-    csv.writer(fields, lineterminator="").writerow(
-        ["type=bind", f"source={source}", f"target={target}", *flags]
-    )
-    return f"--mount={fields.getvalue()}"
+    fields = ["type=bind", f"source={source}", f"target={target}", *flags]
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(fields)
+    return f"--mount={line.getvalue()}"

@@ -57,9 +57,8 @@ class Launcher:
         finally:
             _end(process)
         reader.join(_GRACE)
-        return ProcessResult(
-            process.returncode, output.text(), running, out_of_time(job) if running else None
-        )
+        limit = out_of_time(job) if running else None
+        return ProcessResult(process.returncode, output.text(), timed_out=running, limit=limit)
 
     def stop(self) -> None:
         self._stopped.set()

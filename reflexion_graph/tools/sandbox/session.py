@@ -37,9 +37,8 @@ class Session:
         self.contained = sandbox.confinement == "container"
         self.search_path = sandbox.env.get("PATH") or access.search_path()
         self.active = False
-        self._on_macos = sandbox.confinement == "macos" or (
-            sandbox.confinement == "auto" and sys.platform == "darwin"
-        )
+        is_default_here = sandbox.confinement == "auto" and sys.platform == "darwin"
+        self._on_macos = sandbox.confinement == "macos" or is_default_here
         self._lock = threading.Lock()
         self._stopped = False
         self._runner: Supervisor | Launcher

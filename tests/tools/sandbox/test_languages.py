@@ -239,3 +239,10 @@ _pieces = st.sampled_from(
 def test_any_text_can_be_prepared(language, text):
     assert isinstance(language.prepare_code(text)["code"], str)
     assert isinstance(language.prepare_test(text), str)
+
+
+def test_a_bare_comparison_does_not_hide_that_the_code_fails_to_load(results):
+    assert [each.load_failed for each in results("if", "add 1 2 == 4", "true", language=SHELL)] == [
+        True,
+        True,
+    ]

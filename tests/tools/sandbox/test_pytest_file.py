@@ -104,3 +104,10 @@ class Sums(unittest.TestCase):
     def test_wrong(self): self.assertEqual(add(1, 2), 4)
 {runner}"""
     assert [case.passed for case in result(ADD, file, timeout=60).cases] == [True, False]
+
+
+def test_a_file_that_cannot_be_collected_fails_and_says_why(result):
+    file = "import pytest\ndef test_easy(): pass\n@pytest.mark.parametrize('n', [1])\ndef test_it(): pass"
+    ran = result(ADD, file, timeout=60)
+    assert (ran.passed, ran.cases) == (False, ())
+    assert "uses no argument 'n'" in ran.output

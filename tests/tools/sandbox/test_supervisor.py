@@ -56,3 +56,17 @@ def test_code_is_not_run_if_confining_it_fails(command, scratch):
             command("touch ran")
     assert not (scratch / "ran").exists()
     assert command("true").exit_code == 0
+
+
+@pytest.mark.integration
+def test_a_run_leaves_nothing_in_shared_memory(results):
+    mess = "open('/dev/shm/left', 'w').close(); os.chmod('/dev/shm', 0o500)"
+    clean = "assert not os.listdir('/dev/shm'); open('/dev/shm/new', 'w').close()"
+    assert [each.output for each in results("import os", mess, clean)] == ["", ""]
+
+
+def test_one_time_of_a_file_can_be_set_and_the_other_kept(command, scratch):
+    assert command("touch -d @1000 a b && touch -m -d @2000 a && touch b").exit_code == 0
+    status = (scratch / "a").stat()
+    assert (status.st_atime, status.st_mtime) == (1000, 2000)
+    assert (scratch / "b").stat().st_mtime > 2000

@@ -1,10 +1,9 @@
-"""The supervisor's answers to the system calls that a filter cannot judge alone. See seccomp_unotify(2)."""
+"""A watcher's answers to the system calls that a filter cannot judge alone. See seccomp_unotify(2)."""
 
 import ctypes
 import errno
 import os
 import struct
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -15,8 +14,8 @@ from .syscalls import numbers
 _RECEIVE, _SEND, _CARRY_ON = 0xC0502100, 0xC0182101, 1
 _QUESTION = struct.Struct("QIIiIQ6Q")
 _WORKING_FOLDER, _NO_FOLLOW = -100, 0x100
-_TIME_NOW, _TIME_KEPT = (1 << 30) - 1, (1 << 30) - 2
 _LONGEST_PATH = 4096
+_TWO_TIMES = struct.calcsize("4q")
 
 
 def answer(listener: int, group: int, writable: Sequence[str]) -> None:
@@ -30,19 +29,15 @@ def answer(listener: int, group: int, writable: Sequence[str]) -> None:
         error = flags = 0
         try:
             if name in SIGNALS:
-                _check_signal(_signed(arguments[0]), group)
+                _check_signal(ctypes.c_int(arguments[0]).value, group)
                 flags = _CARRY_ON
             else:
                 _change_metadata(asker, name, arguments, writable)
         except OSError as refusal:
             error = refusal.errno or errno.EPERM
-        except (OverflowError, ValueError, struct.error):
+        except (OverflowError, ValueError):
             error = errno.EINVAL
         call("ioctl", listener, _SEND, struct.pack("QqiI", identity, 0, -error, flags))
-
-
-def _signed(argument: int) -> int:
-    return ctypes.c_int(argument).value
 
 
 def _check_signal(target: int, group: int) -> None:
@@ -58,13 +53,14 @@ def _change_metadata(asker: int, name: str, arguments: list[int], writable: Sequ
         arguments = [arguments[0], 0, arguments[1]]
     start, address, change = arguments[:3]
     follow = name not in ("fchmodat2", "utimensat") or not arguments[3] & _NO_FOLLOW
-    target = _open(asker, _signed(start), address, follow)
+    target = _open(asker, ctypes.c_int(start).value, address, follow)
     try:
         pinned = f"/proc/self/fd/{target}"
         if not f"{os.readlink(pinned)}/".startswith(tuple(f"{folder}/" for folder in writable)):
             raise PermissionError
         if name == "utimensat":
-            os.utime(pinned, ns=_times(asker, change, os.fstat(target)))
+            times = _read(asker, change, _TWO_TIMES) if change else None
+            call("utimensat", _WORKING_FOLDER, pinned.encode(), times, 0)
         else:
             os.chmod(pinned, change & 0o1777)
     finally:
@@ -81,17 +77,6 @@ def _open(asker: int, start: int, address: int, follow: bool) -> int:
     return os.open(os.path.join(origin, path), os.O_PATH | (0 if follow else os.O_NOFOLLOW))
 
 
-def _times(asker: int, address: int, before: os.stat_result) -> tuple[int, int]:
-    def chosen(seconds: int, nanoseconds: int, kept: int) -> int:
-        return {_TIME_NOW: time.time_ns(), _TIME_KEPT: kept}.get(nanoseconds, seconds * 10**9 + nanoseconds)
-
-    given = struct.unpack("4q", _read(asker, address, 32)) if address else (0, _TIME_NOW) * 2
-    return chosen(given[0], given[1], before.st_atime_ns), chosen(given[2], given[3], before.st_mtime_ns)
-
-
 def _read(asker: int, address: int, size: int) -> bytes:
-    memory = os.open(f"/proc/{asker}/mem", os.O_RDONLY)
-    try:
-        return os.pread(memory, size, address)
-    finally:
-        os.close(memory)
+    with open(f"/proc/{asker}/mem", "rb", buffering=0) as memory:
+        return os.pread(memory.fileno(), size, address).ljust(size, b"\0")
