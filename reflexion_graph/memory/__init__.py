@@ -3,7 +3,7 @@
 from reflexion_graph.memory.brief import Brief, Match
 from reflexion_graph.memory.chroma import ChromaMemory
 from reflexion_graph.memory.errors import EmbedderError, FormatError, NamespaceError, StoreError
-from reflexion_graph.memory.outcome import Changes, Outcome
+from reflexion_graph.memory.outcome import Outcome, Recorded
 from reflexion_graph.memory.playbook import Playbook
 from reflexion_graph.memory.records import Change, Lesson, ProposedRule, Rule
 from reflexion_graph.memory.store import StoreMemory
@@ -12,7 +12,6 @@ from reflexion_graph.memory.window import WindowMemory
 __all__ = [
     "Brief",
     "Change",
-    "Changes",
     "ChromaMemory",
     "EmbedderError",
     "FormatError",
@@ -22,6 +21,7 @@ __all__ = [
     "Outcome",
     "Playbook",
     "ProposedRule",
+    "Recorded",
     "Rule",
     "StoreError",
     "StoreMemory",

@@ -95,11 +95,12 @@ class Brief:
     @property
     def mark(self) -> dict[str, Any]:
         """What to keep with the reply, so that feedback can later be credited to these rules."""
-        return {
-            "namespace": list(self.namespaces),
-            "rules": [rule.id for rule in self.rules],
-            "wordings": [wording_mark(rule.text) for rule in self.rules],
-        }
+        ids, wordings = self._marked
+        return {"namespace": list(self.namespaces), "rules": list(ids), "wordings": list(wordings)}
+
+    @cached_property
+    def _marked(self) -> tuple[list[str], list[str]]:
+        return [rule.id for rule in self.rules], [wording_mark(rule.text) for rule in self.rules]
 
 
 @lru_cache(maxsize=4096)

@@ -71,7 +71,7 @@ def forget_own(namespace: Namespace, ids: Sequence[str], owner: str) -> int:
 
 def forget_user(namespace: Namespace, owner: str) -> int:
     """Returns how many rules went."""
-    namespace.status()
+    namespace.catch_up()
     # The marker goes first. A writer that we miss below sees it afterwards, and erases its own write.
     namespace.write([erasure_step(owner)])
     return forget_owner(namespace, owner)

@@ -12,6 +12,7 @@ from typing import IO, Any
 from pydantic import ValidationError
 
 from reflexion_graph.memory import history, opening, reviewing
+from reflexion_graph.memory.checking import checked_fields, rule_of
 from reflexion_graph.memory.embedder import Vector
 from reflexion_graph.memory.errors import FormatError
 from reflexion_graph.memory.markdown.syntax import Settings
@@ -186,7 +187,7 @@ def _read(file: File) -> tuple[Records, list[Rule]]:
                 raise ValueError(f"its format {version} is newer than {FORMAT}: upgrade reflexion-graph")
             elif version is None and row.fields.keys().isdisjoint(_OLDER_FIELDS):
                 line = _OwnLine.model_validate({name: row.fields[name] for name in row.filled(*row.fields)})
-                own.append(reviewing.rule_of(line.model_dump(exclude_defaults=True)))
+                own.append(rule_of(line.model_dump(exclude_defaults=True)))
             else:
                 older.append(row)
     if older:
@@ -222,7 +223,7 @@ def _checked_history(fields: Mapping[str, Any]) -> list[Change]:
         raise ValueError("its `history` is not that of one rule")
     if (fields.get("text"), fields.get("state")) != (rule.text, rule.state):
         raise ValueError("it was edited, but follows from its `history`: keep only `text` to add it anew")
-    reviewing.checked_fields({"forbid": rule.forbid, "starts": rule.starts, "expires": rule.expires})
+    checked_fields({"forbid": rule.forbid, "starts": rule.starts, "expires": rule.expires})
     return changes
 
 

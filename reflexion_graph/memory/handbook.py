@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from reflexion_graph.memory import erasure, exchange, history, reviewing
+from reflexion_graph.memory.checking import rule_of
 from reflexion_graph.memory.errors import FormatError
 from reflexion_graph.memory.markdown.blocks import Skipped
 from reflexion_graph.memory.markdown.reading import Entry, read
@@ -125,7 +126,7 @@ class _Import:
         new = []
         for entry in entries:
             with _line_named(entry):
-                typed = reviewing.rule_of({"text": entry.text, **_those_set(entry.settings)})
+                typed = rule_of({"text": entry.text, **_those_set(entry.settings)})
             # Where entries have the same words, their days tell them apart.
             is_repeated = repeats[wording_key(entry.text)] > 1
             rule = self.plan.worded(typed if is_repeated else Rule(id="", text=entry.text))
@@ -212,7 +213,7 @@ class _Import:
         self._retire(old.id)
 
     def _add(self, text: str, keywords: Mapping[str, Any]) -> Rule:
-        typed = reviewing.rule_of({"text": text, "file": self.difference.file, **_those_set(keywords)})
+        typed = rule_of({"text": text, "file": self.difference.file, **_those_set(keywords)})
         self.difference.extend(reviewing.add(self.plan, [typed]))
         return self.plan.known(self.difference[-1:])[0]
 

@@ -1,10 +1,9 @@
-"""Reading rules and lessons for a person or a task, with what their other records add."""
+"""Reading rules for a person, with what their other records add."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import chain, zip_longest
-from math import inf
 from typing import Any
 
 from reflexion_graph.memory import history, in_use, uses
@@ -12,24 +11,20 @@ from reflexion_graph.memory.brief import wording_mark
 from reflexion_graph.memory.embedder import Vector
 from reflexion_graph.memory.namespace import Namespace
 from reflexion_graph.memory.records import (
-    LIVE,
     MAX_TASK,
     Change,
-    Lesson,
     Rule,
     Source,
     Use,
-    digest,
     is_id,
     owner_of,
     storable,
     words_of,
 )
-from reflexion_graph.memory.wording import key_of
 
 _MARKED_RULES = 1_000
 """A mark comes back from a client, so its size is limited."""
-RELATED = 0.45
+_RELATED = 0.45
 """The least cosine similarity at which a rule is worth showing beside another."""
 
 
@@ -68,6 +63,13 @@ def batches(namespace: Namespace) -> dict[str, list[Rule]]:
     return {name: list(held.values()) for name, held in found.items()}
 
 
+def history_of(namespace: Namespace, key: str) -> list[Change]:
+    """A merged rule's history starts with the wordings of its parts."""
+    own = namespace.changes([key])
+    of_parts = chain(*namespace.merged_into(own).values())
+    return history.in_order([*own[key], *(change for change in of_parts if change.kind in history.ORIGINS)])
+
+
 def as_shown(layers: Sequence[Namespace], owner: str | None, mark: Mapping[str, Any]) -> list[Rule]:
     wanted = _marked(mark)
     found = {}
@@ -91,52 +93,24 @@ def similar(layers: Sequence[Namespace], owner: str | None, text: str, limit: in
     own = [rule for rule in in_use.own_rules(layers, owner) if rule.user is not None]
     others = layers[-1].with_vectors("state", "pending")
     others += zip(own, layers[-1].embed([rule.text for rule in own]), strict=True)
-    return nearest(layers, text, limit, others)
+    return [rule for rule, _ in _ranked(layers, text, limit, others)]
 
 
-def nearest(
-    layers: Sequence[Namespace],
-    text: str,
-    limit: int,
-    others: Iterable[tuple[Rule, Vector]] = (),
-    floor: float = -inf,
-) -> list[Rule]:
-    """Of the shared rules in use and `others`, those with a cosine of at least `floor`, best first."""
+def related(layers: Sequence[Namespace], text: str, limit: int) -> list[Rule]:
+    return [rule for rule, cosine in _ranked(layers, text, limit, []) if cosine >= _RELATED]
+
+
+def _ranked(
+    layers: Sequence[Namespace], text: str, limit: int, others: list[tuple[Rule, Vector]]
+) -> list[tuple[Rule, float]]:
+    """The nearest of the shared rules in use and of `others`, best first, each with its cosine."""
     text = storable(text, MAX_TASK)
-    found = [*(pair for layer in layers for pair in in_use.shared_rules(layer).nearest(text, limit)), *others]
+    found = [pair for layer in layers for pair in in_use.shared_rules(layer).nearest(text, limit)] + others
     if not found:
         return []
     [vector] = layers[-1].embed([text])
-    found.sort(key=lambda pair: -float(pair[1] @ vector))
-    return [rule for rule, other in found if other @ vector >= floor and not rule.has_expired()][:limit]
-
-
-def lessons_with_state(namespace: Namespace, lessons: Iterable[Lesson]) -> list[Lesson]:
-    """A lesson is retired with any of its rules, or its task would still be told what no longer holds."""
-    lessons = sorted(lessons, key=lambda lesson: (lesson.created, lesson.id))
-    rules = namespace.get(Rule, (key for lesson in lessons for key in lesson.learned)).values()
-    live = {(rule.id, key_of(rule)) for rule in rules if rule.state in LIVE and not rule.has_expired()}
-    return [
-        each if live.issuperset(each.learned.items()) else replace(each, state="retired") for each in lessons
-    ]
-
-
-def own_lessons(
-    namespace: Namespace, task: str, task_id: str | None, window: int, owner: str | None
-) -> list[Lesson]:
-    if task_id is None:
-        found = namespace.find(Lesson, "task", [digest(storable(task, MAX_TASK))]).values()
-        allowed = [lesson for lesson in found if lesson.owner == owner]
-    else:
-        # The programmer says that threads with one task id share their lessons. Users never do.
-        found = namespace.find(Lesson, "task_id", [digest(storable(task_id))]).values()
-        allowed = [
-            each for each in found if each.owner == owner or not (each.owner or "").startswith("user:")
-        ]
-    lessons = lessons_with_state(namespace, allowed)
-    promoted = [lesson for lesson in lessons if lesson.state == "promoted"][-window:]
-    drafts = [lesson for lesson in lessons if lesson.state == "draft"]
-    return promoted + drafts[max(len(drafts) - window + len(promoted), 0) :]
+    scored = [(rule, float(other @ vector)) for rule, other in found if not rule.has_expired()]
+    return sorted(scored, key=lambda pair: -pair[1])[:limit]
 
 
 def _marked(mark: Mapping[str, Any]) -> dict[str, object]:

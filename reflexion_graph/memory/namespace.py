@@ -142,7 +142,7 @@ class Namespace:
     def write(
         self, steps: Sequence[Step], *, vectors: Mapping[str, Vector] | None = None, scrub: bool = False
     ) -> None:
-        """Carry out steps that change rules. `vectors` saves embedding the texts that it holds."""
+        """Carry out steps that change rules, after `catch_up`. `vectors` saves embedding its texts."""
         # Before anything is stored, so that a failing embedder leaves no half-done write.
         vectors = self.vectors_for(steps, vectors or {})
         # A reader may have to finish a write, so a long one is split, though never between one rule's steps.

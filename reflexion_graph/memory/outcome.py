@@ -56,7 +56,7 @@ class Outcome:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Changes:
+class Recorded:
     """What one outcome changed."""
 
     lesson: Lesson | None = None

@@ -2,8 +2,8 @@
 
 import copy
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import date
 from itertools import chain
 from types import EllipsisType
@@ -13,26 +13,18 @@ from langchain_core.messages import BaseMessage
 from langgraph.store.memory import InMemoryStore
 
 from reflexion_graph.core.identity import user_id
-from reflexion_graph.memory import (
-    erasure,
-    exchange,
-    handbook,
-    history,
-    in_use,
-    listing,
-    opening,
-    recording,
-    reviewing,
-)
+from reflexion_graph.memory import erasure, exchange, handbook, in_use, listing, opening, recording, reviewing
 from reflexion_graph.memory.backends import Backend
 from reflexion_graph.memory.backends.chroma import ChromaBackend
 from reflexion_graph.memory.backends.deadline import awaitable
 from reflexion_graph.memory.backends.langgraph import StoreBackend
 from reflexion_graph.memory.brief import Brief, Limits, Match, brief_for, explained, size
+from reflexion_graph.memory.checking import checked_outcome, rule_of, tool_names
 from reflexion_graph.memory.embedder import Embedder
 from reflexion_graph.memory.errors import NamespaceError, StoreError
+from reflexion_graph.memory.lessons import of_task, with_state
 from reflexion_graph.memory.namespace import Namespace
-from reflexion_graph.memory.outcome import Changes, Outcome
+from reflexion_graph.memory.outcome import Outcome, Recorded
 from reflexion_graph.memory.plan import Plan, batch_name
 from reflexion_graph.memory.records import STATES, Change, Lesson, Rule, RuleState, digest, is_id, owner_of
 
@@ -132,7 +124,7 @@ class Playbook:
         if isinstance(messages, Mapping | BaseMessage):
             raise TypeError(f"Give a list of messages, or text, not a {type(messages).__name__}.")
         layers, owner = self._whose(user, thread, namespace)
-        return brief_for(messages, layers, owner, reviewing.tool_names(tools), self._limits, set(keep))
+        return brief_for(messages, layers, owner, tool_names(tools), self._limits, set(keep))
 
     def recall(
         self,
@@ -146,13 +138,12 @@ class Playbook:
         """The newest lessons of this task, proved ones first. With no `task_id`, its text names it."""
         if window < 1:
             return []
-        return listing.own_lessons(self._last(namespace), task, task_id, window, owner_of(user_id(user)))
+        return of_task(self._last(namespace), task, task_id, window, owner_of(user_id(user)))
 
-    def record(self, outcome: Outcome, *, namespace: Names = None) -> Changes:
+    def record(self, outcome: Outcome, *, namespace: Names = None) -> Recorded:
         """Store what a trial or a piece of feedback left, and return what changed."""
-        outcome = replace(outcome, user=user_id(outcome.user))
         layers = self._layers(namespace)
-        return Changes() if self._frozen else recording.store(outcome, layers, self._review)
+        return Recorded() if self._frozen else recording.store(checked_outcome(outcome), layers, self._review)
 
     def remember(self, outcome: Outcome, *, namespace: Names = None) -> Lesson | None:
         """The same as `record`, but return only the lesson."""
@@ -160,7 +151,7 @@ class Playbook:
 
     def has_verdict(self, outcome: Outcome, *, namespace: Names = None) -> bool:
         """Whether this feedback would change nothing, so that there is no need to reflect on it."""
-        return recording.is_stored(replace(outcome, user=user_id(outcome.user)), self._last(namespace))
+        return recording.is_stored(checked_outcome(outcome), self._last(namespace))
 
     def as_shown(self, mark: Mapping[str, Any], **whose: Unpack[Whose]) -> list[Rule]:
         """The rules that a reply's mark names, in the wording that they had then."""
@@ -226,11 +217,8 @@ class Playbook:
 
     def history(self, id: str, *, namespace: Names = None) -> list[Change]:  # noqa: A002
         """What happened to a rule, oldest first, with all its wordings and those merged into it."""
-        plan = Plan(self._last(namespace))
-        plan.known([id])
-        parts = plan.namespace.merged_into({id: plan.changes(id)})
-        wordings = [change for change in chain(*parts.values()) if change.kind in history.ORIGINS]
-        return history.in_order([*plan.changes(id), *wordings])
+        [rule] = Plan(self._last(namespace)).known([id])
+        return listing.history_of(self._last(namespace), rule.id)
 
     def batches(self, *, namespace: Names = None) -> dict[str, list[Rule]]:
         """Each batch that can be undone, oldest first, with the rules that it added or reviewed."""
@@ -248,7 +236,7 @@ class Playbook:
 
     def related(self, text: str, *, limit: int = 3, namespace: Names = None) -> list[Rule]:
         """The rules in use that are on the same subject as `text`, best first. There may be none."""
-        return listing.nearest(self._layers(namespace), text, limit, floor=listing.RELATED)
+        return listing.related(self._layers(namespace), text, limit)
 
     def policy_size(self, *, namespace: Names = None) -> tuple[int, int]:
         """The tokens that the policy in force takes, and its budget."""
@@ -259,7 +247,7 @@ class Playbook:
     def lessons(self, *, namespace: Names = None) -> list[Lesson]:
         """Every lesson, oldest first."""
         space = self._current(namespace)
-        return listing.lessons_with_state(space, space.find(Lesson).values())
+        return with_state(space, space.find(Lesson).values())
 
     def search(self, query: str, *, limit: int = 10, namespace: Names = None) -> list[Lesson]:
         """Lessons that hold every word of `query`, then those whose rules it would be shown."""
@@ -315,43 +303,39 @@ class Playbook:
 
     def add_all(self, rules: Iterable[Mapping[str, Any]], **change: Unpack[Authorship]) -> list[str]:
         """Add rules, each given as the keywords of `add`. A bad one stops all of them."""
-        typed = [reviewing.rule_of(keywords) for keywords in rules]
-        plan = self._plan(**change)
-        ids = reviewing.add(plan, typed, self._layers(change.get("namespace"))[:-1])
-        plan.save()
-        return ids
+        typed = [rule_of(keywords) for keywords in rules]
+        with self._changing(**change) as plan:
+            return reviewing.add(plan, typed, self._layers(change.get("namespace"))[:-1])
 
     def approve(self, *ids: str, **change: Unpack[Authorship]) -> None:
         """Put rules into use as policy, clear their flags, and carry out their replacements."""
-        reviewing.approve(self._plan(**change), ids)
+        with self._changing(**change) as plan:
+            reviewing.approve(plan, ids)
 
     def reject(self, *ids: str, **change: Unpack[Authorship]) -> None:
         """Take rules out of use, and keep them from being learned again. What they replaced comes back."""
-        plan = self._plan(**change)
-        rules = plan.known(ids)
-        for rule in rules:
-            plan.bring_back_replaced(rule)
-        for rule in rules:
-            plan.change(rule.id, "rejected", state="rejected", pinned=False)
-        plan.save()
+        with self._changing(**change) as plan:
+            for rule in plan.known(ids):
+                plan.bring_back_replaced(rule)
+            for key in dict.fromkeys(ids):
+                plan.change(key, "rejected", state="rejected", pinned=False)
 
     def retire(self, *ids: str, **change: Unpack[Authorship]) -> None:
         """Take rules out of use. They may be learned again, and what they replaced stays replaced."""
-        plan = self._plan(**change)
-        for rule in plan.known(ids):
-            plan.keep_replaced(rule)
-            plan.change(rule.id, "retired", state="retired", pinned=False)
-        plan.save()
+        with self._changing(**change) as plan:
+            for rule in plan.known(ids):
+                plan.keep_replaced(rule)
+                plan.change(rule.id, "retired", state="retired", pinned=False)
 
     def pin(self, *ids: str, **change: Unpack[Authorship]) -> None:
         """Approve rules, and show them even when the policy is over its budget."""
-        reviewing.approve(self._plan(**change), ids, pin=True)
+        with self._changing(**change) as plan:
+            reviewing.approve(plan, ids, pin=True)
 
     def unpin(self, *ids: str, **change: Unpack[Authorship]) -> None:
-        plan = self._plan(**change)
-        for rule in plan.known(ids):
-            plan.change(rule.id, "unpinned", pinned=False)
-        plan.save()
+        with self._changing(**change) as plan:
+            for rule in plan.known(ids):
+                plan.change(rule.id, "unpinned", pinned=False)
 
     def edit(
         self,
@@ -367,18 +351,18 @@ class Playbook:
         """Change what is given. `None` clears a date or a pattern. The id, the record and the state stay."""
         given = {"starts": starts, "expires": expires, "tools": tools, "forbid": forbid}
         given["text"] = ... if text is None else text
-        plan = self._plan(**change)
-        reviewing.edit(plan, id, {name: each for name, each in given.items() if each is not ...})
-        plan.save()
+        with self._changing(**change) as plan:
+            reviewing.edit(plan, id, {name: each for name, each in given.items() if each is not ...})
 
     def merge(self, ids: Sequence[str], text: str, **change: Unpack[Authorship]) -> Rule:
         """Replace rules that say the same by one that a model wrote. It is pending if they are."""
-        key = reviewing.merge(self._plan(**change), ids, text)
+        with self._changing(**change) as plan:
+            key = reviewing.merge(plan, ids, text)
         return self.get(key, counts=False, namespace=change.get("namespace"))[0]
 
     def undo(self, batch: str, *, by: str | None = None, namespace: Names = None) -> list[Rule]:
         """Take back a batch's changes, lessons and credits, and return the rules whose state changed."""
-        return reviewing.undo(self._plan(by=by, namespace=namespace), batch)
+        return reviewing.undo(Plan(self._writable(namespace), by), batch)
 
     def forget(self, *ids: str, by: str | None = None, **whose: Unpack[Whose]) -> int:
         """Erase rules with their lessons, or lessons with their rules, and return how many ids were known.
@@ -522,5 +506,11 @@ class Playbook:
     ) -> tuple[list[Namespace], str | None]:
         return self._layers(namespace), owner_of(user_id(user), thread)
 
-    def _plan(self, by: str | None = None, batch: str | None = None, namespace: Names = None) -> Plan:
-        return Plan(self._writable(namespace), by, batch)
+    @contextmanager
+    def _changing(
+        self, by: str | None = None, batch: str | None = None, namespace: Names = None
+    ) -> Iterator[Plan]:
+        """A plan that is saved at the end, unless something is raised."""
+        plan = Plan(self._writable(namespace), by, batch)
+        yield plan
+        plan.save()

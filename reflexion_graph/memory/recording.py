@@ -8,15 +8,13 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from reflexion_graph.memory import erasure, history, uses
-from reflexion_graph.memory.listing import lessons_with_state
+from reflexion_graph.memory.lessons import lesson_of, put_once
 from reflexion_graph.memory.namespace import Namespace
-from reflexion_graph.memory.outcome import Changes, Outcome
-from reflexion_graph.memory.patterns import checked_pattern
-from reflexion_graph.memory.plan import Plan, batch_name, inherited
+from reflexion_graph.memory.outcome import Outcome, Recorded
+from reflexion_graph.memory.plan import Plan, inherited
 from reflexion_graph.memory.records import (
     LIVE,
     MAX_FEEDBACK,
-    MAX_TASK,
     Lesson,
     ProposedRule,
     Rule,
@@ -27,8 +25,7 @@ from reflexion_graph.memory.records import (
     unique,
     words_of,
 )
-from reflexion_graph.memory.reviewing import check_dates, tool_names
-from reflexion_graph.memory.wording import key_of, seem_to_contradict, wording, wording_key
+from reflexion_graph.memory.wording import key_of, seem_to_contradict, wording_key
 
 Authority = Literal["person", "evaluator", "stranger"]
 """Trusted feedback sets policy. An evaluator proves a rule of the programmer's own task. All else waits."""
@@ -45,36 +42,30 @@ def source_id(run_id: str | None, feedback: str) -> str:
 
 def is_stored(outcome: Outcome, namespace: Namespace) -> bool:
     """Whether this feedback would change nothing, because it is known or was erased."""
-    return _is_erased(outcome, namespace, _erased_at(outcome, namespace)) or uses.has_feedback(
-        outcome, namespace
-    )
+    is_erased = _is_erased(outcome, namespace, _erased_at(outcome, namespace))
+    return is_erased or uses.has_feedback(outcome, namespace)
 
 
-def store(outcome: Outcome, layers: Sequence[Namespace], review: bool | None) -> Changes:
+def store(outcome: Outcome, layers: Sequence[Namespace], review: bool | None) -> Recorded:
     namespace = layers[-1]
-    outcome = _storable(outcome)
-    concerns_rules = outcome.late or outcome.proves or outcome.wrong or outcome.clashing
-    is_use = outcome.late or (
-        (outcome.final or outcome.passed) and (outcome.shown or outcome.checked or outcome.broken)
-    )
-    if not (outcome.lesson or concerns_rules or is_use):
-        return Changes()
+    changes_rules = outcome.late or outcome.proves or outcome.wrong or outcome.clashing
+    if not (changes_rules or outcome.lesson or uses.is_use(outcome)):
+        return Recorded()
     erased_at = _erased_at(outcome, namespace)
     if _is_erased(outcome, namespace, erased_at):
-        return Changes(erased=True)
+        return Recorded(erased=True)
     if outcome.late and uses.has_feedback(outcome, namespace):
-        return Changes()
+        return Recorded()
 
-    changes = Changes(lesson=_lesson(outcome, namespace))
-    if concerns_rules:
-        changes = _Learning(outcome, layers, review).run(changes.lesson)
-    elif changes.lesson:
-        namespace.put(changes.lesson)
+    lesson = lesson_of(outcome, source_id(outcome.run_id, outcome.feedback))
+    if lesson and not outcome.late:
+        lesson = put_once(namespace, lesson)
+    changes = _Learning(outcome, layers, review).run(lesson) if changes_rules else Recorded(lesson=lesson)
     # The use is written last, because it says that the feedback has been learned.
-    credited = uses.credit(outcome, layers, explained=bool(changes.added or changes.merged)) if is_use else []
+    credited = uses.credit(outcome, layers, explained=bool(changes.added or changes.merged))
     if outcome.owner and _erased_at(outcome, namespace) != erased_at:
         erasure.forget_owner(namespace, outcome.owner)
-        return Changes(erased=True)
+        return Recorded(erased=True)
     return replace(changes, credited=tuple(credited))
 
 
@@ -89,7 +80,7 @@ class _Learning:
         self.plan = Plan(self.namespace, outcome.by, outcome.batch)
         self.said_again: list[str] = []
 
-    def run(self, lesson: Lesson | None) -> Changes:
+    def run(self, lesson: Lesson | None) -> Recorded:
         outcome = self.outcome
         source = Source(
             id=source_id(outcome.run_id, outcome.feedback),
@@ -103,20 +94,20 @@ class _Learning:
         if outcome.late:
             self._take_back_failures()
             source = self._learn_all(outcome.rules, source)
-            lesson = lesson and replace(lesson, learned=self._wordings(source))
+            if lesson:
+                lesson = replace(lesson, learned=self._wordings(source))
+                self.plan.records.append(lesson)
         source = replace(source, rules=(*source.rules, *self._ask(source), *self._doubt(source)))
         self._flag_clash()
         if outcome.late:
             self._withdraw(source)
-        # The same words may have been learned before, with less trust or another verdict.
-        for earlier in self.namespace.get(Source, [source.id] if source.rules else []).values():
-            source = replace(
-                source, rules=unique(earlier.rules, source.rules), serves=earlier.serves | source.serves
-            )
-        records: list[Source | Lesson] = [source, lesson] if lesson else [source]
+        if source.rules:
+            # The same words may have been learned before, with less trust or another verdict.
+            old = self.namespace.get(Source, [source.id]).get(source.id, source)
+            rules = unique(old.rules, source.rules)
+            self.plan.records.append(replace(source, rules=rules, serves=old.serves | source.serves))
         for proved in self.namespace.get(Lesson, outcome.proves).values():
-            records += self._prove(proved)
-        self.plan.records += [each for each in records if isinstance(each, Lesson) or each.rules]
+            self._prove(proved)
         self.plan.save()
         return self._changes(lesson)
 
@@ -125,10 +116,10 @@ class _Learning:
             return "person"
         return "evaluator" if source.trusted and source.owner is None else "stranger"
 
-    def _prove(self, lesson: Lesson) -> list[Source | Lesson]:
+    def _prove(self, lesson: Lesson) -> None:
         key = digest("proof", lesson.id, lesson.run_id)
         if lesson.state == "retired" or _was_erased(key, self.namespace):
-            return []
+            return
         source = Source(
             id=key,
             owner=lesson.owner or self.outcome.owner,
@@ -141,7 +132,8 @@ class _Learning:
         # A guess must not be learned by the next pass either.
         kept = tuple(rule for rule in lesson.rules if rule.text not in unproved)
         source = self._learn_all(kept, source)
-        return [source, replace(lesson, state="promoted", rules=kept, learned=self._wordings(source))]
+        proved = replace(lesson, state="promoted", rules=kept, learned=self._wordings(source))
+        self.plan.records += [source, proved] if kept else [proved]
 
     def _learn_all(self, proposals: Sequence[ProposedRule], source: Source) -> Source:
         ids, serves = [], {}
@@ -263,11 +255,8 @@ class _Learning:
         authority, speaker, doubted = self._authority(source), self._speaker(source), []
         for rule in self._rules(self.outcome.wrong):
             is_here = rule.namespace == self.namespace.name
-            if (
-                rule.user not in (None, speaker)
-                or rule.state != "promoted"
-                or (is_here and self._cites(rule, source))
-            ):
+            is_open = rule.state == "promoted" and not (is_here and self._cites(rule, source))
+            if not is_open or rule.user not in (None, speaker):
                 continue
             may_retire = authority == "person" or (authority == "evaluator" and not rule.policy)
             if is_here and (rule.user is not None or (may_retire and not self.review)):
@@ -296,13 +285,11 @@ class _Learning:
 
     def _take_back_failures(self) -> None:
         """A pass replaces an earlier failure of the run. What a person has reviewed since then stays."""
-        if (
-            not self.outcome.passed
-            or uses.use_of(self.outcome, self.namespace).trusted > self.outcome.trusted
-        ):
+        outcome = self.outcome
+        if not outcome.passed or uses.use_of(outcome, self.namespace).trusted > outcome.trusted:
             return
-        sources = self.namespace.find(Source, "run", [digest(self.outcome.run_id)]).values()
-        failures = [each for each in sources if each.passed is False and each.trusted <= self.outcome.trusted]
+        sources = self.namespace.find(Source, "run", [digest(outcome.run_id)]).values()
+        failures = [each for each in sources if each.passed is False and each.trusted <= outcome.trusted]
         ids = {source.id for source in failures}
         taken_back = []
         for rule in self.plan.rules(key for source in failures for key in source.rules):
@@ -326,40 +313,18 @@ class _Learning:
     def _wordings(self, source: Source) -> dict[str, str]:
         return {rule.id: key_of(rule) for rule in self.plan.rules(source.rules)}
 
-    def _changes(self, lesson: Lesson | None) -> Changes:
+    def _changes(self, lesson: Lesson | None) -> Recorded:
         rules = self.plan.rules(self.plan.before)
         known = [(before, rule) for rule in rules if (before := self.plan.before[rule.id])]
         unmoved = {rule.id for before, rule in known if before.state == rule.state}
-        added = [
-            rule for rule in rules if rule.state in LIVE and not rule.question and rule.id not in unmoved
-        ]
-        return Changes(
+        added = [each for each in rules if each.state in LIVE and each.id not in unmoved]
+        return Recorded(
             lesson=lesson,
-            added=tuple(added),
+            added=tuple(rule for rule in added if not rule.question),
             merged=tuple(rule for rule in self.plan.rules(self.said_again) if rule not in added),
             flagged=tuple(rule for before, rule in known if rule.flag and not before.flag),
             retired=tuple(rule for before, rule in known if before.state in LIVE and rule.state not in LIVE),
         )
-
-
-def _storable(outcome: Outcome) -> Outcome:
-    rules = []
-    for rule in outcome.rules:
-        check_dates(rule.starts, rule.expires)
-        forbid = rule.forbid and checked_pattern(rule.forbid)
-        if text := storable(rule.text):
-            rules.append(replace(rule, text=text, tools=tool_names(rule.tools), forbid=forbid or None))
-    return replace(
-        outcome,
-        task=storable(outcome.task, MAX_TASK),
-        lesson=outcome.lesson and storable(outcome.lesson),
-        feedback=storable(outcome.feedback, MAX_FEEDBACK),
-        reply=storable(outcome.reply, MAX_FEEDBACK),
-        task_id=outcome.task_id and storable(outcome.task_id),
-        run_id=storable(outcome.run_id),
-        model=outcome.model and storable(outcome.model),
-        rules=rules,
-    )
 
 
 def _erased_at(outcome: Outcome, namespace: Namespace) -> str:
@@ -375,26 +340,3 @@ def _is_erased(outcome: Outcome, namespace: Namespace, erased_at: str) -> bool:
 
 def _was_erased(source: str, namespace: Namespace) -> bool:
     return any(each.erased for each in namespace.get(Source, [source]).values())
-
-
-def _lesson(outcome: Outcome, namespace: Namespace) -> Lesson | None:
-    """The same wording on the same task is stored once."""
-    if not outcome.lesson:
-        return None
-    task = source_id(outcome.run_id, outcome.feedback) if outcome.late else outcome.task_id or outcome.task
-    key = digest("lesson", task, wording(outcome.lesson), outcome.owner)
-    for known in lessons_with_state(namespace, namespace.get(Lesson, [] if outcome.late else [key]).values()):
-        if known.state != "retired":
-            return known
-    return Lesson(
-        id=key,
-        text=outcome.lesson,
-        rules=() if outcome.late else tuple(outcome.rules),
-        task_id=outcome.task_id,
-        created=timestamp(),
-        owner=outcome.owner,
-        trusted=outcome.trusted,
-        late=outcome.late,
-        batch=batch_name(outcome.batch),
-        **words_of(outcome),
-    )

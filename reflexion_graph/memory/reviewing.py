@@ -1,18 +1,14 @@
-"""What a person does to rules: adding, approving, rejecting, editing, merging and undoing."""
+"""What a person does to rules, as changes in a plan. All but `undo` leave it to the caller to save."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import date, datetime
 from typing import Any
 
-from reflexion_graph.core.identity import user_id
 from reflexion_graph.memory import history, listing
+from reflexion_graph.memory.checking import check_dates, checked_fields, checked_text
 from reflexion_graph.memory.namespace import Namespace
-from reflexion_graph.memory.patterns import checked_pattern
 from reflexion_graph.memory.plan import Plan, batch_name
 from reflexion_graph.memory.records import (
-    MAX_TASK,
-    MAX_TEXT,
     Change,
     Lesson,
     ProposedRule,
@@ -20,9 +16,7 @@ from reflexion_graph.memory.records import (
     Source,
     Use,
     digest,
-    in_sequence,
     owner_of,
-    storable,
     timestamp,
     unique,
 )
@@ -31,52 +25,8 @@ from reflexion_graph.memory.wording import key_of
 _CONTENT = ("text", "user", "starts", "expires", "tools", "forbid", "pattern_approved", "file")
 
 
-def checked_fields(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields of a rule that a person gave, or a `ValueError` that names the one at fault."""
-    fields = dict(given)
-    if unknown := fields.keys() - {*_CONTENT, "task", "pinned", "replaces"}:
-        raise ValueError(f"A rule has no field {', '.join(map(repr, unknown))}.")
-    if "text" in fields:
-        fields["text"] = _typed(fields["text"])
-    if "user" in fields:
-        fields["user"] = user_id(fields["user"])
-    if "tools" in fields:
-        fields["tools"] = tool_names(fields["tools"])
-    if "forbid" in fields:
-        fields["pattern_approved"] = fields["forbid"] is not None and bool(checked_pattern(fields["forbid"]))
-    for name in ("task", "file"):
-        if fields.get(name):
-            fields[name] = storable(fields[name], MAX_TASK)
-    check_dates(fields.get("starts"), fields.get("expires"))
-    return fields
-
-
-def rule_of(keywords: Mapping[str, Any]) -> Rule:
-    """The rule that a person typed, from the keywords of `Playbook.add`."""
-    fields = checked_fields(keywords)
-    old = fields.pop("replaces", None)
-    return Rule(id="", origin="person", replaces=(old,) if old else (), **fields)
-
-
-def tool_names(tools: Iterable[Any] | None) -> tuple[str, ...]:
-    """Of names, LangChain tools or functions."""
-    tools = [tools] if isinstance(tools, str) else tools or ()
-    names = [getattr(tool, "name", None) or getattr(tool, "__name__", tool) for tool in tools]
-    if not all(isinstance(name, str) and name.strip() for name in names):
-        raise ValueError(f"`tools` holds the names of tools, not {names!r:.200}.")
-    return unique(map(storable, names))
-
-
-def check_dates(starts: date | None, expires: date | None) -> None:
-    for name, value in (("starts", starts), ("expires", expires)):
-        if not isinstance(value, date | None) or (isinstance(value, datetime) and value.tzinfo is None):
-            raise ValueError(f"`{name}` is a date, or a datetime with a time zone, not {value!r}.")
-    if not in_sequence(starts, expires):
-        raise ValueError(f"A rule cannot expire ({expires}) before it starts ({starts}).")
-
-
 def add(plan: Plan, rules: Sequence[Rule], earlier: Sequence[Namespace] = ()) -> list[str]:
-    """It does not save the plan. `earlier` holds the layers before this one, whose rules it may replace."""
+    """`earlier` holds the layers before this one, whose rules it may replace."""
     plan.load_wordings(map(key_of, rules))
     named = [key for rule in rules for key in rule.replaces]
     elsewhere = [old for layer in earlier for old in layer.get(Rule, named).values() if not plan.rule(old.id)]
@@ -93,10 +43,8 @@ def add(plan: Plan, rules: Sequence[Rule], earlier: Sequence[Namespace] = ()) ->
             fields["pinned"] = True
         if rule.replaces:
             fields |= plan.replace(rule, rule.replaces, elsewhere)
-        own = _own_source(rule)
-        plan.change(rule.id, "added", sources=[source.id for source in own], **fields)
+        plan.change(rule.id, "added", sources=_add_source(plan, rule), **fields)
         ids.append(rule.id)
-        plan.records += own
     return ids
 
 
@@ -124,11 +72,9 @@ def approve(plan: Plan, ids: Sequence[str], *, pin: bool = False) -> None:
             fields["pattern_approved"] = True
         fields |= taken_on.get(rule.id, {}) | ({"pinned": True} if pin else {})
         plan.change(rule.id, "pinned" if pin else "approved", **fields)
-    plan.save()
 
 
 def edit(plan: Plan, key: str, given: Mapping[str, Any]) -> None:
-    """It does not save the plan."""
     fields: dict[str, Any] = checked_fields(given) | {"flag": None, "conflicts": []}
     [rule] = plan.known([key])
     check_dates(fields.get("starts", rule.starts), fields.get("expires", rule.expires))
@@ -148,12 +94,11 @@ def merge(plan: Plan, ids: Sequence[str], text: str) -> str:
     if len({part.forbid for part in parts if part.forbid}) > 1:
         raise ValueError("The rules to merge have different patterns, and a rule holds only one.")
     first = parts[0]
-    merged = replace(first, text=_typed(text), task="")
+    merged = replace(first, text=checked_text(text), task="")
     key = _id_for(plan, merged)
     others = [part for part in parts if part.id != key]
-    own = _own_source(replace(merged, id=key))
     origins = (history.cited(history.uncancelled(plan.changes(part.id)), history.ORIGINS) for part in parts)
-    sources = unique(*origins, [source.id for source in own])
+    sources = unique(*origins, _add_source(plan, replace(merged, id=key)))
     is_policy = any(part.policy for part in parts)
     patterned = next((part for part in parts if part.forbid), first)
     fields: dict[str, Any] = {
@@ -175,8 +120,6 @@ def merge(plan: Plan, ids: Sequence[str], text: str) -> str:
         # If one user's words are erased, the merged rule goes, and the other parts come back.
         cited = () if is_policy else sources
         plan.change(part.id, "replaced", sources=cited, state="replaced", replaced_by=key)
-    plan.records += own
-    plan.save()
     return key
 
 
@@ -211,20 +154,12 @@ def _content(rule: Rule) -> dict[str, Any]:
     return {name: getattr(rule, name) for name in _CONTENT if getattr(rule, name)}
 
 
-def _own_source(rule: Rule) -> list[Source]:
+def _add_source(plan: Plan, rule: Rule) -> list[str]:
     """It holds the task. A user's own rule needs one too, through which it is recalled and erased."""
     if rule.user is None and not rule.task:
         return []
-    said = timestamp()
-    source = Source(
-        id=digest(rule.id, said), owner=owner_of(rule.user), said=said, task=rule.task, rules=(rule.id,)
-    )
-    return [source if rule.user is None else replace(source, serves={rule.id: ProposedRule(rule.text)})]
-
-
-def _typed(text: str) -> str:
-    if not isinstance(text, str) or not text.strip():
-        raise ValueError("A rule is text, and cannot be empty.")
-    if len(text.strip()) > MAX_TEXT:
-        raise ValueError(f"A rule holds at most {MAX_TEXT:,} characters, and this one has {len(text):,}.")
-    return storable(text, 6 * MAX_TEXT)
+    said, owner = timestamp(), owner_of(rule.user)
+    serves = {rule.id: ProposedRule(rule.text)} if owner else {}
+    source = Source(id=digest(rule.id, said), owner=owner, said=said, task=rule.task, rules=(rule.id,))
+    plan.records.append(replace(source, serves=serves))
+    return [source.id]

@@ -37,6 +37,12 @@ def has_feedback(outcome: Outcome, namespace: Namespace) -> bool:
     return is_settled and not heard.isdisjoint(use.feedback)
 
 
+def is_use(outcome: Outcome) -> bool:
+    """Whether it is feedback, or the end of a run that met some rule."""
+    has_ended = outcome.final or outcome.passed
+    return outcome.late or bool(has_ended and (outcome.shown or outcome.checked or outcome.broken))
+
+
 def credit(outcome: Outcome, layers: Sequence[Namespace], *, explained: bool) -> list[Rule]:
     """Write the run's use in each layer whose rules it concerns, and return the rules whose counts moved."""
     # A pass that needed a second trial says that something was missing, and no more.
@@ -44,7 +50,7 @@ def credit(outcome: Outcome, layers: Sequence[Namespace], *, explained: bool) ->
     is_trusted = outcome.late and outcome.trusted
     heard = feedback_key(outcome.feedback, outcome.passed, outcome.trusted)
     credited = []
-    for layer in layers:
+    for layer in layers if is_use(outcome) else ():
         rules = in_use.known_rules(layer, {*outcome.shown, *outcome.checked, *outcome.broken})
         is_learned_here = outcome.late and layer is layers[-1]
         if not (rules or is_learned_here):

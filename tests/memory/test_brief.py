@@ -158,3 +158,39 @@ def test_uses_and_a_users_own_rules_make_no_worker_read_the_rules_again(opened, 
     told(opened(), USD, user="u1")
     monkeypatch.setattr(in_use, "_read", None)
     assert texts(reader.brief("Hi").rules) == [EUR]
+
+
+def test_a_brief_that_shows_every_rule_is_reused_until_another_worker_changes_one(opened):
+    reader, writer = opened(embeddings=BagOfWords(size=1_024)), opened()
+    key = writer.add(EUR)
+    first = reader.brief("Hi")
+    first.mark["rules"].clear()
+    assert reader.brief("Another message", user="u1") is first
+    assert first.mark["rules"] == [key]
+    writer.edit(key, USD)
+    assert texts(reader.brief("Hi").rules) == [USD]
+    writer.forget(key)
+    assert reader.brief("Hi").rules == ()
+
+
+def test_a_reused_brief_is_never_that_of_other_tools_users_layers_or_budgets():
+    memory = StoreMemory(store := InMemoryStore(), embeddings=WORDS)
+    memory.add_all([{"text": EUR}, {"text": "Ask first.", "tools": ["refund"]}])
+    memory.add("Be brief.", user="u1")
+    memory.add("Be kind.", namespace="acme")
+    small = StoreMemory(store, embeddings=WORDS, policy_tokens=0)
+    for _ in range(2):
+        assert texts(memory.brief("Hi", user="u1").rules) == [EUR, "Ask first.", "Be brief."]
+        assert texts(memory.brief("Hi").rules) == [EUR, "Ask first."]
+        assert texts(memory.brief("Hi", tools=["refund"]).rules) == ["Ask first.", EUR]
+        assert texts(memory.brief("Hi", ["acme", "default"]).rules) == ["Be kind.", EUR, "Ask first."]
+        assert (texts(small.brief("Budapest").rules), texts(small.brief(EUR).rules)) == ([], [EUR])
+
+
+def test_a_reused_brief_follows_the_days_of_its_rules(quick, monkeypatch):
+    quick.add("We are closed.", replaces=quick.add("We are open."), starts=TODAY + DAY, expires=TODAY + DAY)
+    shown = []
+    for day in (TODAY, TODAY + DAY, TODAY + 2 * DAY):
+        monkeypatch.setattr("reflexion_graph.memory.records._present", lambda like, day=day: day)
+        shown += texts(quick.brief("Hi").rules)
+    assert shown == ["We are open.", "We are closed.", "We are open."]

@@ -4,7 +4,8 @@ from datetime import UTC, datetime
 import pytest
 from langgraph.store.memory import InMemoryStore
 
-from reflexion_graph.memory import ProposedRule, StoreMemory
+from reflexion_graph.memory import ProposedRule, Recorded, StoreMemory
+from reflexion_graph.memory.backends.langgraph import StoreBackend
 from tests.memory.parts import (
     LESSON,
     RULE,
@@ -185,3 +186,36 @@ def test_checks_and_clashes_go_on_the_record(quick):
     ids = [quick.add("Answer in one word."), quick.add("Explain each step.")]
     run(quick, ids, passed=None, checked=ids, broken=ids[1:], clashing=ids)
     assert [(r.checked, r.broken, r.failures) for r in quick.rules(flagged=True)] == [(1, 0, 0), (1, 1, 0)]
+
+
+def test_a_run_with_nothing_to_store_asks_the_store_nothing(quick, monkeypatch):
+    key = quick.add(RULE)
+    monkeypatch.setattr(InMemoryStore, "batch", None)
+    assert run(quick, [], passed=True, user="u1") == Recorded()
+    assert quick.record(outcome(shown=[key], user="u1")) == Recorded()
+
+
+def test_a_use_reads_no_rule_that_the_process_holds_and_credits_no_erased_one(quick, monkeypatch):
+    shared, own, erased = quick.add(RULE), quick.add("Be brief.", user="u1"), quick.add("Be kind.")
+    quick.brief("Hi")
+    quick.forget(erased)
+    assert texts(run(quick, [shared, own, erased], passed=True).credited) == [RULE, "Be brief."]
+    asked, get = [], StoreBackend.get
+    monkeypatch.setattr(StoreBackend, "get", lambda *given: asked.extend(given[2]) or get(*given))
+    assert texts(run(quick, [shared, own], passed=True).credited) == [RULE, "Be brief."]
+    assert (shared in asked, own in asked) == (False, True)
+
+
+def test_a_lesson_that_is_written_again_while_another_run_proves_it_stays_proved(quick, monkeypatch):
+    lesson, get = draft(quick), StoreBackend.get
+
+    def overtaken(backend, table, keys):
+        found = get(backend, table, keys)
+        if table.name == "lessons":
+            monkeypatch.undo()
+            quick.record(outcome(trial=2, passed=True, proves=[lesson.id]))
+        return found
+
+    monkeypatch.setattr(StoreBackend, "get", overtaken)
+    draft(quick)
+    assert [each.state for each in quick.lessons()] == ["promoted"]
