@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -72,35 +72,39 @@ def read_all(namespace: Namespace) -> Records:
 def merge_in(namespace: Namespace, records: Records, vectors: Mapping[str, Vector] | None = None) -> None:
     """Add the records that are new. Doing so twice changes nothing, and what was erased stays erased."""
     namespace.catch_up()
-    owned: list[Source | Lesson] = [*records.sources, *records.lessons]
-    erased = namespace.erased({each.owner for each in owned if each.owner})
-    known = namespace.get(Source, (source.id for source in records.sources))
-    gone = set(namespace.erased({change.rule for change in records.changes}))
-    sources = [
-        Source(id=source.id, erased="rules")
-        if erased.get(source.owner or "", "") >= source.said > ""
-        else source
-        for source in records.sources
-        if source.id not in known and not (source.rules and gone.issuperset(source.rules))
-    ]
-    blank = {source.lesson for source in records.sources if source.id in known and known[source.id].erased}
-    blank.update(namespace.get(Lesson, (lesson.id for lesson in records.lessons)))
-    lessons = [
-        lesson
-        for lesson in records.lessons
-        if lesson.id not in blank
-        and gone.isdisjoint(lesson.learned)
-        and erased.get(lesson.owner or "", "") <= lesson.created
-    ]
-    known_uses = namespace.get(Use, (use.id for use in records.uses))
-    stored = namespace.get(Change, (change.id for change in records.changes))
-    new = [change for change in records.changes if change.rule not in gone and change.id not in stored]
+    records = _unerased(namespace, records)
     # A rule's changes go together, so that no reader sees it in a state that it had left.
-    new.sort(key=lambda change: (change.rule, change.revision))
-    steps = [put_step(change) for change in new]
+    changes = sorted(_new(namespace, records.changes), key=lambda change: (change.rule, change.revision))
+    steps = [put_step(change) for change in changes]
     vectors = namespace.vectors_for(steps, vectors or {})
-    namespace.put(*sources, *lessons, *(use for use in records.uses if use.id not in known_uses))
+    for others in (records.sources, records.lessons, records.uses):
+        namespace.put(*_new(namespace, others))
     namespace.write(steps, vectors=vectors)
+
+
+def _new(namespace: Namespace, records: Sequence[Any]) -> list[Any]:
+    """Those of these records, all of one kind, that the namespace does not hold."""
+    known = namespace.get(type(records[0]), (each.id for each in records)) if records else {}
+    return [each for each in records if each.id not in known]
+
+
+def _unerased(namespace: Namespace, records: Records) -> Records:
+    """Without the rules that were erased here, their words, and what an erased user had said by then."""
+    gone = set(namespace.erased({change.rule for change in records.changes}))
+    owned: list[Source | Lesson] = [*records.sources, *records.lessons]
+    erased_at = namespace.erased({each.owner for each in owned if each.owner})
+    known = namespace.get(Source, (source.id for source in records.sources))
+    kept = Records([change for change in records.changes if change.rule not in gone], uses=records.uses)
+    for source in records.sources:
+        if not source.rules or not gone.issuperset(source.rules):
+            is_erased = source.said and source.said <= erased_at.get(source.owner or "", "")
+            kept.sources.append(Source(id=source.id, erased="rules") if is_erased else source)
+    blank = {source.lesson for source in records.sources if source.id in known and known[source.id].erased}
+    for lesson in records.lessons:
+        is_erased = lesson.id in blank or lesson.created < erased_at.get(lesson.owner or "", "")
+        if not is_erased and gone.isdisjoint(lesson.learned):
+            kept.lessons.append(lesson)
+    return kept
 
 
 def copy(source: Namespace, target: Namespace, *, rules_only: bool) -> None:
@@ -164,7 +168,8 @@ def import_(namespace: Namespace, file: File, by: str | None, batch: str | None)
     here = namespace.find(Rule, "state", ["promoted"]) if records.changes else {}
     merge_in(namespace, records)
     if here:
-        plan, new = Plan(namespace), {change.rule for change in records.changes} - here.keys()
+        new = {change.rule for change in records.changes} - here.keys()
+        plan = Plan(namespace)
         plan.flag_contradictions([rule for rule in plan.rules(new) if rule.state == "promoted"], ignored=new)
         plan.save()
 

@@ -102,3 +102,12 @@ def test_the_typescript_agent_follows_the_policy_and_is_corrected_once(quick, se
     assert printed.splitlines() == ["Thirty days.", f"Learned (pending): {RULE}", "Sixty days."]
     assert "Answer in four sentences." in provider.requests[0]["messages"][0]["content"]
     assert quick.get(policy)[0].failures == 1
+
+
+@pytest.mark.integration
+def test_the_commands_limits_are_those_of_an_app_by_default():
+    from reflexion_graph.serve import Limits
+
+    defaults = {option.name: option.default for option in main.commands["serve"].params}
+
+    assert Limits(per_minute=defaults["per_minute"], daily_tokens=defaults["daily_tokens"]) == Limits()

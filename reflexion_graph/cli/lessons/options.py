@@ -58,7 +58,7 @@ def with_memory(function: Callable[..., None]) -> Callable[..., None]:
 
 def command(function: Callable[..., None]) -> click.Command:
     """Make `function` a `lessons` command, which is passed the memory."""
-    return lessons.command(with_memory(function))
+    return lessons.command()(with_memory(function))
 
 
 def lessons_command(*words: str) -> str:
