@@ -29,6 +29,6 @@ def _row(each: StrategyReport, report: Report) -> dict[str, str]:
         "Tokens\nper task": f"{each.tokens_per_task:,.0f}",
         "Cost": format_dollars(each.dollars) if has_prices else "",
         "Escalated": "" if each.escalated is None else str(each.escalated),
-        "False\npass /\nfail": "" if each.false_passes is None else f"{each.false_passes}/{each.false_fails}",
+        "False\npass/\nfail": "" if each.false_passes is None else f"{each.false_passes}/{each.false_fails}",
         "Errors": str(each.errors),
     }
