@@ -34,7 +34,8 @@ class Cost(BaseModel, frozen=True):
         )
 
     def __sub__(self, other: "Cost") -> "Cost":
-        return self + Cost(**{name: None if amount is None else -amount for name, amount in other})
+        negated = {name: None if amount is None else -amount for name, amount in other}
+        return self + Cost.model_validate(negated)
 
 
 def add_dollars(one: float | None, other: float | None) -> float | None:
