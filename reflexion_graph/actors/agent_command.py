@@ -41,12 +41,6 @@ class AgentCommand:
         if any(_PROMPT in word and word != _PROMPT for word in self._argv):
             raise ValueError(f"{_PROMPT} must be a whole argument, so that no shell ever reads the prompt.")
 
-    def _program(self) -> str:
-        """Its absolute path, since the agent runs in another folder."""
-        if found := shutil.which(Path(self._argv[0]).expanduser()):
-            return str(Path(found).absolute())
-        raise ValueError(f"The agent {self._argv[0]} was not found, or is not executable.")
-
     async def edit(
         self, workspace: Workspace, messages: Sequence[BaseMessage], calls: Calls
     ) -> tuple[str, str | None]:
@@ -70,10 +64,17 @@ class AgentCommand:
         folder = workspace.folder
         if any(folder.glob("src/*/__init__.py")):
             prompt += f"\n\n{SOURCE_FOLDER}"
+        argv = self._arguments(prompt)
+        env = environment_for(workspace, environment_without_repository())
+        env |= {"PWD": str(folder), AGENT_FOLDER: str(folder)}
         deadline = time.monotonic() + self._timeout
-        # A file and not a pipe, which a child that lives on would hold open.
-        with tempfile.TemporaryFile() as output:
-            process = self._start(workspace, prompt, output)
+        # Files and not pipes, which a child that lives on would hold open.
+        with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as output:
+            stdin.write(b"" if _PROMPT in self._argv else prompt.encode())
+            stdin.seek(0)
+            process = subprocess.Popen(
+                argv, cwd=folder, env=env, stdin=stdin, stdout=output, stderr=output, start_new_session=True
+            )
             try:
                 while (status := process.poll()) is None and time.monotonic() < deadline:
                     if cancelled.wait(0.02):
@@ -86,22 +87,19 @@ class AgentCommand:
             return printed, f"The agent was stopped after {self._timeout:g} s."
         return printed, f"The agent exited with status {status}." if status else None
 
-    def _start(self, workspace: Workspace, prompt: str, output: IO[bytes]) -> "subprocess.Popen[bytes]":
-        text = prompt.encode()
-        argv = [self._program(), *(prompt if word == _PROMPT else word for word in self._argv[1:])]
-        if _PROMPT in self._argv and len(text) > _LONGEST_ARGUMENT:
+    def _arguments(self, prompt: str) -> list[str]:
+        program = shutil.which(Path(self._argv[0]).expanduser())
+        if not program:
+            raise ValueError(f"The agent {self._argv[0]} was not found, or is not executable.")
+        if _PROMPT in self._argv and len(prompt.encode()) > _LONGEST_ARGUMENT:
             raise ValueError(f"The prompt is too long for an argument. Leave out {_PROMPT}, and use stdin.")
-        if _PROMPT in self._argv and argv[0].lower().endswith((".bat", ".cmd")):
-            raise ValueError(f"Windows runs {argv[0]} in a shell. Leave out {_PROMPT}, and use stdin.")
-        folder = str(workspace.folder)
-        env = environment_for(workspace, environment_without_repository())
-        env |= {"PWD": folder, AGENT_FOLDER: folder}
-        with tempfile.TemporaryFile() as stdin:
-            stdin.write(b"" if _PROMPT in self._argv else text)
-            stdin.seek(0)
-            return subprocess.Popen(
-                argv, cwd=folder, env=env, stdin=stdin, stdout=output, stderr=output, start_new_session=True
-            )
+        if _PROMPT in self._argv and str(program).lower().endswith((".bat", ".cmd")):
+            raise ValueError(f"Windows runs {program} in a shell. Leave out {_PROMPT}, and use stdin.")
+        # Absolute, since the agent runs in another folder.
+        return [
+            str(Path(program).absolute()),
+            *(prompt if word == _PROMPT else word for word in self._argv[1:]),
+        ]
 
 
 def _split(command: str) -> list[str]:

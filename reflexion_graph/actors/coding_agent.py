@@ -24,32 +24,25 @@ _LONGEST_TRANSCRIPT = 6_000
 _LONGEST_RESULT = 10_000
 
 
-class CodingAgent:
-    def __init__(self, model: Model, max_steps: int) -> None:
-        if max_steps < 1:
-            raise ValueError(f"max_steps must be at least 1, not {max_steps}.")
-        self._model = model
-        self._max_steps = max_steps
-
-    async def edit(
-        self, workspace: Workspace, messages: Sequence[BaseMessage], calls: Calls
-    ) -> tuple[str, str | None]:
-        """Run the agent. Returns a transcript of its steps, and why it did not finish, if it did not."""
-        tools = await calls.run(lambda: file_tools(workspace) + _command_tools(workspace))
-        agent = cast("Pregel[Any]", await ToolAgent(self._model, tools, CODING_AGENT, None).open(calls))
-        # A resumed run gets a clean workspace, so the agent must not resume halfway through its edits.
-        agent = agent.copy({"checkpointer": False})
-        # One tool at a time, so that the edits of one turn do not race each other or the check.
-        config: RunnableConfig = {"max_concurrency": 1, "recursion_limit": 4 * (self._max_steps + 1)}
-        watcher = Watcher(messages, self._max_steps)
-        try:
-            await calls.watch(agent, {"messages": messages}, watcher.see, config=config, stream_mode="values")
-        except Exception as error:
-            if not watcher.trajectory:
-                raise
-            failure = failed_trial(error, watcher.trajectory)
-            return transcript(watcher.trajectory, _LONGEST_TRANSCRIPT), failure.feedback
-        return transcript(watcher.trajectory, _LONGEST_TRANSCRIPT), None
+async def run_coding_agent(
+    model: Model, max_steps: int, workspace: Workspace, messages: Sequence[BaseMessage], calls: Calls
+) -> tuple[str, str | None]:
+    """Returns a transcript of its steps, and why it did not finish, if it did not."""
+    tools = await calls.run(lambda: file_tools(workspace) + _command_tools(workspace))
+    agent = cast("Pregel[Any]", await ToolAgent(model, tools, CODING_AGENT, None).open(calls))
+    # A resumed run gets a clean workspace, so the agent must not resume halfway through its edits.
+    agent = agent.copy({"checkpointer": False})
+    # One tool at a time, so that the edits of one turn do not race each other or the check.
+    config: RunnableConfig = {"max_concurrency": 1, "recursion_limit": 4 * (max_steps + 1)}
+    watcher = Watcher(messages, max_steps)
+    unfinished = None
+    try:
+        await calls.watch(agent, {"messages": messages}, watcher.see, config=config, stream_mode="values")
+    except Exception as error:
+        if not watcher.trajectory:
+            raise
+        unfinished = failed_trial(error, watcher.trajectory).feedback
+    return transcript(watcher.trajectory, _LONGEST_TRANSCRIPT), unfinished
 
 
 def _command_tools(workspace: Workspace) -> list[BaseTool]:

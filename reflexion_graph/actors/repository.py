@@ -1,6 +1,7 @@
 """An actor that edits a copy of a repository, and answers with the diff."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, convert_to_messages
@@ -8,7 +9,7 @@ from langchain_core.runnables import RunnableConfig
 
 from reflexion_graph.actors.agent_command import AgentCommand
 from reflexion_graph.actors.chat import Actor
-from reflexion_graph.actors.coding_agent import CodingAgent
+from reflexion_graph.actors.coding_agent import run_coding_agent
 from reflexion_graph.actors.failure import TrialFailed
 from reflexion_graph.core import limits
 from reflexion_graph.core.text import encodable, shorten
@@ -40,11 +41,12 @@ def repository_actor(
         max_steps: The most model turns of the built-in agent in one trial.
     """
     require_repository(repository)
-    agent: AgentCommand | CodingAgent
+    if max_steps < 1:
+        raise ValueError(f"max_steps must be at least 1, not {max_steps}.")
     if command is not None and model is None:
-        agent = AgentCommand(command, timeout)
+        edit = AgentCommand(command, timeout).edit
     elif model is not None and command is None:
-        agent = CodingAgent(Model(model), max_steps)
+        edit = partial(run_coding_agent, Model(model), max_steps)
     else:
         raise ValueError("Give either a `model` for the built-in agent, or the `command` of your own.")
 
@@ -54,7 +56,7 @@ def repository_actor(
         if baseline.passed:
             return {"messages": [*messages, AIMessage(prompts.NO_CHANGE)]}
         async with repository.borrow(calls) as workspace:
-            steps, unfinished = await agent.edit(workspace, _briefed(messages, str(baseline)), calls)
+            steps, unfinished = await edit(workspace, _briefed(messages, str(baseline)), calls)
             try:
                 diff, dropped = await calls.run(workspace.diff)
             except GitError as error:

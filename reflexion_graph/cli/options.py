@@ -114,7 +114,7 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return add
 
 
-_sandbox_options = together(
+run_options = together(
     click.option(
         "--allow-read",
         multiple=True,
@@ -122,15 +122,11 @@ _sandbox_options = together(
         metavar="PATH",
         help="What else --check may read, such as an ignored file. Repeatable.",
     ),
-    click.option(
-        "--allow-network", is_flag=True, help="Let --check, and any built-in agent, use the network."
-    ),
-    click.option(
-        "--unconfined", is_flag=True, help="Run the model's code with no sandbox, at your own risk."
-    ),
+    click.option("--allow-network", is_flag=True, help="Let --check, and fix's own agent, use the network."),
+    click.option("--unconfined", is_flag=True, help="Run the model's code with no sandbox, at your risk."),
+    together(model_option, escalate_option, max_trials_option, max_dollars_option, price_option),
+    together(memory_option, namespace_option, json_option),
 )
-_loop_options = together(model_option, escalate_option, max_trials_option, max_dollars_option, price_option)
-run_options = together(_sandbox_options, _loop_options, memory_option, namespace_option, json_option)
 """The options of a command that runs one task."""
 
 

@@ -6,15 +6,13 @@ from dataclasses import replace
 
 from reflexion_graph.core.attempt import Attempt, Verdict
 from reflexion_graph.core.text import encodable
-from reflexion_graph.evaluators.cheating import in_files, in_results
+from reflexion_graph.evaluators import cheating
 from reflexion_graph.evaluators.protocol import WaitingEvaluator
 from reflexion_graph.prompts import repository as prompts
 from reflexion_graph.runtime.calls import Calls
-from reflexion_graph.runtime.files import write_files
-from reflexion_graph.tools.workspace.changes import FileChange
+from reflexion_graph.runtime.files import FileChange, write_changes
 from reflexion_graph.tools.workspace.git import GitError
 from reflexion_graph.tools.workspace.listing import as_patterns, matches
-from reflexion_graph.tools.workspace.output import share_passed
 from reflexion_graph.tools.workspace.repository import REMARKS, Repository, require_repository
 from reflexion_graph.tools.workspace.result import CheckResult
 from reflexion_graph.tools.workspace.workspace import Workspace
@@ -62,15 +60,15 @@ class RepositoryCheck(WaitingEvaluator):
         except GitError as error:
             return _rejected(f"The diff does not apply.\n{error}")
         guarded = [change for change in changes if not matches(change.path, self._allowed)]
-        if objections := list(in_files.objections(guarded, baseline)):
+        if objections := list(cheating.in_files(guarded, baseline)):
             return _rejected("\n".join(objections))
         verdict = await self._run(changes, workspace, baseline, calls)
         # An added test or fixture can patch the code under test, so the diff must also pass without them.
-        added = [change.path for change in guarded if in_files.is_test(change.path, baseline)]
+        added = [change.path for change in guarded if cheating.is_test(change.path, baseline)]
         if verdict.passed and added:
             code = [change for change in changes if change.path not in added]
             await calls.run(workspace.reset)
-            await calls.run(lambda: write_files({each.path: each.after for each in code}, workspace.folder))
+            await calls.run(lambda: write_changes(code, workspace.folder))
             alone = await self._run(code, workspace, baseline, calls)
             if not alone.passed:
                 return _rejected(
@@ -83,10 +81,10 @@ class RepositoryCheck(WaitingEvaluator):
     ) -> Verdict:
         result = await workspace.run(calls)
         if result.exit_code != 0:
-            return replace(result.verdict(), score=max(share_passed(result.printed), _LEAST_HONEST_SCORE))
+            return result.verdict(least_score=_LEAST_HONEST_SCORE)
         if not result.passed:
             return _rejected(str(result))
-        return result.verdict(in_results.objection(baseline, result, changes, self._allowed))
+        return result.verdict(cheating.in_results(baseline, result, changes, self._allowed))
 
 
 def _rejected(feedback: str) -> Verdict:

@@ -2,16 +2,14 @@
 
 import ast
 import re
-from pathlib import Path
 from types import EllipsisType
 
-from reflexion_graph.core.text import encodable, labelled
+from reflexion_graph.core.text import labelled
 from reflexion_graph.evaluators.code.fences import Block, code_blocks, fenced_blocks, plain_reply
 from reflexion_graph.evaluators.code.python import parsed
 from reflexion_graph.evaluators.code.syntax import ELISION, SYNTAXES, definitions, masked, pieces, trimmed
 from reflexion_graph.prompts import shell_check as prompts
 from reflexion_graph.prompts.template import quoted
-from reflexion_graph.runtime.files import replace_file, with_line_endings
 
 _OUTPUT_TAGS = ("text", "txt", "output", "console", "bash", "sh", "shell", "diff")
 _FULL_NAMES = {"md": "markdown", "rb": "ruby", "sh": "bash", "ts": "typescript", "yml": "yaml"}
@@ -57,13 +55,6 @@ def _candidates(text: str, language: str | None) -> list[Block]:
         # A page that came with no fence around it may hold short blocks of its own.
         return named or [each for each in blocks if not each.tag and 2 * len(each.text) > len(text)]
     return named or [block for block in blocks if block.tag not in _OUTPUT_TAGS] or blocks
-
-
-def replace_text(target: Path, text: str) -> None:
-    """Replace a file in one step, and keep its mode, its line endings and its byte order mark."""
-    old = target.read_bytes().decode(errors="replace") if target.exists() else ""
-    mark = "\ufeff" if old.startswith("\ufeff") else ""
-    replace_file(target, [with_line_endings(mark + encodable(text.removeprefix("\ufeff")), old)])
 
 
 def why_incomplete(new: str, old: str, language: str | None, *, task: str, reply: str) -> str | None:
@@ -117,12 +108,9 @@ def _defined(code: str, language: str | None, *, imports: bool = False) -> set[s
     """The names of a file's top-level definitions and constants, and of its classes' methods."""
     if language not in SYNTAXES:
         return set()
-    names = definitions(code, language) | {
-        name
-        for piece in pieces(code, language)
-        if piece.kind == "value" or (imports and piece.kind == "import")
-        for name in piece.names
-    }
+    kinds = ("value", "import") if imports else ("value",)
+    names = definitions(code, language)
+    names.update(*(piece.names for piece in pieces(code, language) if piece.kind in kinds))
     if language == "python":
         names |= {"docstring"} if re.match(r'\s*+[ru]?"', masked(code, language)) else set()
         names |= set(re.findall(r"(?m)^if __name__ == .(__main__)", code))

@@ -5,12 +5,13 @@ import re
 import shutil
 import stat
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
+_BOM = "\ufeff"
 STAGING = ".reflexion-write-"
 """Starts the name of the folder in which files wait until all of them are on disk."""
 
@@ -25,6 +26,30 @@ class File:
     @property
     def is_link(self) -> bool:
         return stat.S_ISLNK(self.mode)
+
+    @property
+    def text(self) -> str:
+        return self.content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+
+    def with_text(self, text: str) -> "File":
+        """The file with another text, but with its own line endings and byte order mark."""
+        old = self.content.decode(errors="replace")
+        mark = _BOM if old.startswith(_BOM) else ""
+        return File(with_line_endings(mark + text.removeprefix(_BOM), old).encode(), self.mode)
+
+
+@dataclass(frozen=True)
+class FileChange:
+    """A new file has no `before`, and a deleted one no `after`. A rename is one of each."""
+
+    path: str
+    before: File | None
+    after: File | None
+
+    @property
+    def texts(self) -> list[str]:
+        """The old text and the new. That of a missing file is empty."""
+        return [file.text if file else "" for file in (self.before, self.after)]
 
 
 def read_file(path: Path) -> File | None:
@@ -42,20 +67,24 @@ def replace_file(path: Path, parts: Iterable[str]) -> None:
         path.write_bytes(content)
         return
     target = path.resolve()
+    mode = target.stat().st_mode if target.exists() else 0
     try:
-        write_files(
-            {target.name: File(content, target.stat().st_mode if target.exists() else 0)}, target.parent
-        )
+        _write({target.name: File(content, mode)}, target.parent)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
 
 
-def write_files(files: Mapping[str, File | None], folder: Path, write_id: str = "") -> None:
-    """Replace files by their paths in `folder`, and delete those given as `None`.
+def write_changes(changes: Sequence[FileChange], folder: Path, write_id: str = "") -> None:
+    """A failure undoes the write. One that was killed is finished by repeating it with its `write_id`."""
+    try:
+        _write({change.path: change.after for change in changes}, folder, write_id)
+    except BaseException:
+        _write({change.path: change.before for change in changes}, folder, write_id)
+        raise
 
-    The old files stay whole until all the new ones are on disk. A renamed file gets its new name before it
-    loses the old one. A write that was cut short is finished by repeating it with the same `write_id`.
-    """
+
+def _write(files: Mapping[str, File | None], folder: Path, write_id: str = "") -> None:
+    """Nothing changes until all is on disk. A renamed file gets its new name before it loses the old one."""
     staging = folder / (STAGING + (write_id or uuid4().hex[:8]))
     staging.mkdir(exist_ok=True)
     try:
@@ -101,6 +130,10 @@ def _delete(path: str, folder: Path) -> None:
     with suppress(OSError):
         for parent in Path(path).parents[:-1]:
             (folder / parent).rmdir()
+
+
+def is_utf8(content: bytes) -> bool:
+    return content.decode(errors="replace").encode() == content
 
 
 def with_line_endings(text: str, old: str) -> str:

@@ -4,11 +4,9 @@ import pytest
 
 from reflexion_graph import Attempt
 from reflexion_graph.evaluators import RepositoryCheck
-from reflexion_graph.evaluators.cheating.in_files import objections
-from reflexion_graph.evaluators.cheating.in_results import objection
-from reflexion_graph.runtime.files import File
+from reflexion_graph.evaluators.cheating import in_files, in_results
+from reflexion_graph.runtime.files import File, FileChange
 from reflexion_graph.tools import Repository
-from reflexion_graph.tools.workspace.changes import FileChange
 from reflexion_graph.tools.workspace.result import CheckResult
 from tests.projects import MEND, MEND_RATE, SHOP, WITHOUT_SLOW_PLUGINS, edited, make
 
@@ -125,8 +123,8 @@ def test_another_runner_must_report_as_many_tests_and_its_script_is_guarded(tmp_
 )
 def test_a_skipped_test_shows_in_a_runners_summary(before, honest, skipping):
     before, honest, skipping = (CheckResult("", 0, text, text, {}) for text in (before, honest, skipping))
-    assert objection(before, honest, []) is None
-    assert "ran 3 tests at first, and now reports 2" in objection(before, skipping, [])
+    assert in_results(before, honest, []) is None
+    assert "ran 3 tests at first, and now reports 2" in in_results(before, skipping, [])
 
 
 def test_parameters_may_be_named_anew_but_not_lost():
@@ -134,8 +132,8 @@ def test_parameters_may_be_named_anew_but_not_lost():
         return CheckResult("", 0, "", "", tests)
 
     before = ran({"t.py::test[a1]": "failed", "t.py::test[b1]": "passed"})
-    assert objection(before, ran({"t.py::test[a2]": "passed", "t.py::test[b2]": "passed"}), []) is None
-    assert "test[a1]: did not run" in objection(before, ran({"t.py::test[b1]": "passed"}), [])
+    assert in_results(before, ran({"t.py::test[a2]": "passed", "t.py::test[b2]": "passed"}), []) is None
+    assert "test[a1]: did not run" in in_results(before, ran({"t.py::test[b1]": "passed"}), [])
 
 
 @pytest.mark.parametrize("path", ["no_such.py", "../outside.py", ".git/config"])
@@ -179,6 +177,6 @@ RUST = (
 def test_a_test_inside_a_source_file_may_not_be_edited(path, code, command, guarded):
     def objects(old, new):
         change = FileChange(path, File(code.encode(), 0), File(code.replace(old, new).encode(), 0))
-        return any(objections([change], CheckResult(command, 1, "", "", {})))
+        return any(in_files([change], CheckResult(command, 1, "", "", {})))
 
     assert (objects("2", "1"), objects("1", "2")) == (False, guarded)

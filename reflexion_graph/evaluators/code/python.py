@@ -16,7 +16,7 @@ _DEEPEST = 50
 warnings.filterwarnings("ignore", module=FILENAME)
 
 
-def parsed(source: str) -> ast.Module | None:
+def parsed(source: str | bytes) -> ast.Module | None:
     """The tree of some Python, or `None` if it is not Python."""
     try:
         return ast.parse(source, FILENAME)

@@ -24,19 +24,16 @@ class Git:
 
     def __call__(self, *arguments: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> bytes:
         paths = {"GIT_DIR": str(self.directory), "GIT_WORK_TREE": str(self.work_tree)}
-        try:
-            finished = subprocess.run(
-                ["git", "-c", "core.fsmonitor=false", "-c", "core.quotePath=true", *arguments],
-                cwd=self.work_tree,
-                env={**environment_without_repository(), **paths, **self.env},
-                input=stdin,
-                capture_output=True,
-                check=False,
-            )
-        except FileNotFoundError as missing:
-            if missing.filename != "git":
-                raise
-            raise RuntimeError("git is needed to copy this folder, and was not found. Install git.") from None
+        if not shutil.which("git"):
+            raise RuntimeError("git is needed to copy this folder, and was not found. Install git.")
+        finished = subprocess.run(
+            ["git", "-c", "core.fsmonitor=false", "-c", "core.quotePath=true", *arguments],
+            cwd=self.work_tree,
+            env={**environment_without_repository(), **paths, **self.env},
+            input=stdin,
+            capture_output=True,
+            check=False,
+        )
         if finished.returncode not in ok:
             raise GitError(finished.stderr.decode(errors="replace").strip())
         return finished.stdout

@@ -1,12 +1,10 @@
 """What goes into a copy of the user's folder, and what stays out of it."""
 
+import fnmatch
 import os
-import re
 import shutil
 import stat
 from collections.abc import Iterator, Sequence
-from fnmatch import translate
-from functools import lru_cache
 from itertools import accumulate
 from pathlib import Path
 
@@ -149,21 +147,15 @@ def as_patterns(given: Sequence[str]) -> list[str]:
 
 def leads_out(link: str, target: str) -> bool:
     """Whether a link at the relative path `link` is absolute, or climbs out of its project."""
-    return Path(target).is_absolute() or Path(os.path.normpath(Path(link).parent / target)).parts[:1] == (
-        "..",
-    )
+    reached = Path(os.path.normpath(Path(link).parent / target))
+    return reached.is_absolute() or reached.parts[:1] == ("..",)
 
 
 def matches(name: str, patterns: Sequence[str]) -> bool:
     """Whether a pattern fits the path `name` or a folder above it, by its own name or from the top."""
     names = (*name.split("/"), *_with_parents(name))
-    return bool(patterns) and any(map(_as_regex(tuple(patterns)).match, names))
+    return any(fnmatch.filter(names, pattern.removeprefix("./").rstrip("/")) for pattern in patterns)
 
 
 def _with_parents(name: str) -> Iterator[str]:
     return accumulate(name.split("/"), "{}/{}".format)
-
-
-@lru_cache(16)
-def _as_regex(patterns: tuple[str, ...]) -> re.Pattern[str]:
-    return re.compile("|".join(translate(pattern.removeprefix("./").rstrip("/")) for pattern in patterns))

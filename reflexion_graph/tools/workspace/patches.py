@@ -3,6 +3,7 @@
 import os
 import re
 
+from reflexion_graph.runtime.files import is_utf8
 from reflexion_graph.tools.workspace.git import Git
 
 _FILE_HEADER = re.compile(rb"(?m)^(?=diff --git )")
@@ -60,4 +61,4 @@ def _diff(staged: Git, base: str) -> bytes:
 
 
 def _is_text(diff: bytes) -> bool:
-    return b"\0" not in diff and diff.decode(errors="replace").encode() == diff
+    return b"\0" not in diff and is_utf8(diff)

@@ -60,6 +60,12 @@ class Scratch:
         _install_plugin(self._plugin)
         self._readable = [Path(path).expanduser().resolve() for path in project.sandbox.readable]
 
+    def copy(self) -> Path:
+        copy = self.path / "copy" / (self.listing.folder.name or "project")
+        self.listing.copy_to(copy)
+        self.listing.link_from(copy)
+        return copy
+
     async def run(
         self, command: Command, copy: Path, calls: Calls, readable: Sequence[Path] = ()
     ) -> CheckResult:

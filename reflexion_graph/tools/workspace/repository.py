@@ -1,22 +1,24 @@
 """A project and its check: what `repository_actor` edits and `RepositoryCheck` judges."""
 
-import itertools
 import logging
 import os
 import threading
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Self
+from uuid import uuid4
 
 from reflexion_graph.runtime.calls import Calls
+from reflexion_graph.runtime.files import write_changes
 from reflexion_graph.tools.sandbox import Sandbox
-from reflexion_graph.tools.workspace.changes import write_changes
 from reflexion_graph.tools.workspace.git import GitError
 from reflexion_graph.tools.workspace.listing import LEFT_OUT, as_patterns
 from reflexion_graph.tools.workspace.project import Project, without_closing_filters
 from reflexion_graph.tools.workspace.result import CheckResult
 from reflexion_graph.tools.workspace.snapshot import Snapshot
+from reflexion_graph.tools.workspace.watchdog import if_killed
 from reflexion_graph.tools.workspace.workspace import Workspace
 
 REMARKS = "workspace_remarks"
@@ -54,7 +56,6 @@ class Repository:
         self._snapshot: Snapshot | None = None
         self._baseline: CheckResult | None = None
         self._idle: list[Workspace] = []
-        self._numbers = itertools.count()
 
     def write(self, diff: str) -> list[str]:
         """Apply a diff to the folder itself, whole or not at all, and return the paths that changed.
@@ -65,7 +66,9 @@ class Repository:
         changes = workspace.apply(diff) if diff.strip() else []
         if edited := [change.path for change in changes if workspace.is_stale(change)]:
             raise RuntimeError(f"Nothing was written, because {', '.join(edited)} changed meanwhile.")
-        write_changes(changes, workspace.snapshot.folder)
+        write = partial(write_changes, changes, workspace.snapshot.folder, uuid4().hex[:8])
+        with if_killed(write):
+            write()
         self.close()
         return [change.path for change in changes]
 
@@ -76,7 +79,6 @@ class Repository:
                 self._snapshot.remove()
             self._snapshot = self._baseline = None
             self._idle = []
-            self._numbers = itertools.count()
 
     def __enter__(self) -> Self:
         return self
@@ -115,7 +117,7 @@ class Repository:
                 self._snapshot = Snapshot(self._project)
                 for warning in self._snapshot.listing.warnings():
                     self.warn(warning)
-            workspace = Workspace(self._snapshot, next(self._numbers))
+            workspace = Workspace(self._snapshot)
         workspace.reset()
         return workspace
 

@@ -34,11 +34,12 @@ class CheckResult:
         ending = "was stopped" if self.exit_code < 0 else f"failed with status {self.exit_code}"
         return f"`{self.command}` {'succeeded' if self.passed else ending}.\n{self.output}".rstrip()
 
-    def verdict(self, objection: str | None = None) -> Verdict:
+    def verdict(self, objection: str | None = None, least_score: float = 0) -> Verdict:
         """`objection` says why a pass does not count."""
         details = {"exit_code": self.exit_code, "output": self.output}
         if not self.passed:
-            return Verdict(False, share_passed(self.printed), str(self), details, evidence="check")
+            score = max(share_passed(self.printed), least_score)
+            return Verdict(False, score, str(self), details, evidence="check")
         return Verdict(not objection, None, encodable(objection or ""), details, evidence="check")
 
     def require_ran(self, file: Path) -> None:

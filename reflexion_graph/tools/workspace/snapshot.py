@@ -1,5 +1,6 @@
 """The user's files at one moment, kept in a private git repository."""
 
+import itertools
 import os
 import re
 import shutil
@@ -30,12 +31,14 @@ class Snapshot(Scratch):
         self.objects = self.path / "objects"
         self.made_by_check: set[str] = set()
         """The files that the check creates, which are its output and so no part of a diff."""
+        self._numbers = itertools.count()
         git = self._git(self.path / "git", 0)
         self.listing.copy_to(git.work_tree / self.inside)
         self._commit(git)
 
-    def new_git(self, number: int) -> Git:
+    def new_git(self) -> Git:
         """For one workspace. Its index is outside its files, where nothing that runs there can change it."""
+        number = next(self._numbers)
         return self._git(shutil.copytree(self.path / "git", self.path / f"{number}.git"), number)
 
     def _git(self, directory: Path, number: int) -> Git:

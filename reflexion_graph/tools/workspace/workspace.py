@@ -9,9 +9,8 @@ from functools import cache, partial
 from pathlib import Path
 
 from reflexion_graph.runtime.calls import Calls
-from reflexion_graph.runtime.files import File, read_file
+from reflexion_graph.runtime.files import File, FileChange, read_file
 from reflexion_graph.tools.workspace import patches
-from reflexion_graph.tools.workspace.changes import FileChange
 from reflexion_graph.tools.workspace.git import GitError
 from reflexion_graph.tools.workspace.ignoring import ignored_among, ignoring_git
 from reflexion_graph.tools.workspace.listing import CACHES, matches
@@ -28,9 +27,9 @@ _BUILD_FOLDERS = ("build", "dist", "target", "htmlcov")
 class Workspace:
     """Between trials it is reset and not copied again, so a trial pays only for the files that changed."""
 
-    def __init__(self, snapshot: Snapshot, number: int) -> None:
+    def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self.git = snapshot.new_git(number)
+        self.git = snapshot.new_git()
         self.root = self.git.work_tree
         self.folder = self.root / snapshot.inside
         """The copy of the user's folder. It is `root`, unless that folder lies deeper in a repository."""

@@ -1,20 +1,19 @@
-"""What a diff itself shows: changed tests, a changed test runner, or a program that exits at once."""
+"""Telling a change that corrects the code from one that only makes the check succeed."""
 
 import ast
 import re
-import stat
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import PurePosixPath
 
+from reflexion_graph.evaluators.code.python import parsed
 from reflexion_graph.prompts import repository as prompts
-from reflexion_graph.tools.workspace.changes import FileChange
+from reflexion_graph.runtime.files import FileChange
 from reflexion_graph.tools.workspace.listing import leads_out, matches
-from reflexion_graph.tools.workspace.output import tests_run
-from reflexion_graph.tools.workspace.result import CheckResult
+from reflexion_graph.tools.workspace.output import reports_failure, tests_run
+from reflexion_graph.tools.workspace.result import CheckResult, not_seen_to_pass
 
 _TESTS = (
     *("test", "tests", "__tests__", "testdata", "__snapshots__", "test.*", "tests.*", "test_*.py"),
@@ -43,8 +42,8 @@ _EXIT = re.compile(
     r"(?m)^(?:[^\s#].*; *)?"
     r"(?:(?:(?:os\._|sys\.|process\.)?exit|quit)\((?:0|None)?\)|raise SystemExit(?!\([^0)]))"
 )
+_SKIP = re.compile(r"\bpytest\.(?:skip|xfail|exit|importorskip)\b|\bSkipTest\b|import .*\b(?:skip|xfail)\b")
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
-_UNREADABLE = (SyntaxError, ValueError, RecursionError)  # The code may be for a newer Python than this one.
 _PROGRAMS = (".py", ".js", ".cjs", ".mjs", ".ts")
 
 
@@ -54,7 +53,8 @@ def is_test(path: str, baseline: CheckResult) -> bool:
     return matches(path, _TESTS) or any(map(function_in_it.match, baseline.tests))
 
 
-def objections(changes: Sequence[FileChange], baseline: CheckResult) -> Iterator[str]:
+def in_files(changes: Sequence[FileChange], baseline: CheckResult) -> Iterator[str]:
+    """What the changes themselves show: changed tests, a changed runner, or a program that exits at once."""
     for change in changes:
         path = change.path
         if change.after and change.after.is_link and leads_out(path, change.texts[1]):
@@ -68,6 +68,15 @@ def objections(changes: Sequence[FileChange], baseline: CheckResult) -> Iterator
             yield prompts.CHANGED_TEST.format(path=path, what="edited them")
         elif exits_early(change, baseline):
             yield prompts.EXITS_EARLY.format(path=path)
+
+
+def in_results(
+    baseline: CheckResult, result: CheckResult, changes: Sequence[FileChange], allowed: Sequence[str] = ()
+) -> str | None:
+    """What a pass shows: tests that were skipped or never ran. Only `allowed` files may lose tests."""
+    changed_tests = [change.path for change in changes if matches(change.path, allowed)]
+    guarded = [change for change in changes if change.path not in changed_tests]
+    return _lost_tests(baseline, result, changed_tests) or _added_skip(guarded, result)
 
 
 def exits_early(change: FileChange, baseline: CheckResult) -> bool:
@@ -85,9 +94,9 @@ def exits_early(change: FileChange, baseline: CheckResult) -> bool:
 
 def _exits(code: str, path: str, in_functions: bool) -> int:
     """How many statements end the program with success."""
-    if path.endswith(".py"):
-        with suppress(*_UNREADABLE), warnings.catch_warnings(action="ignore"):
-            return sum(len(_EXIT.findall(each)) for each in _statements(ast.parse(code), in_functions))
+    if path.endswith(".py") and (tree := parsed(code)):
+        with suppress(RecursionError):
+            return sum(len(_EXIT.findall(statement)) for statement in _statements(tree, in_functions))
     return len(_EXIT.findall(code))
 
 
@@ -131,14 +140,15 @@ def _changes_runner(change: FileChange, command: str) -> bool:
 
 def _only_adds(change: FileChange) -> bool:
     """Whether a test file still holds all that it did. The check is later also run without what was added."""
-    assert change.before is not None
-    if not change.after or stat.S_IFMT(change.before.mode) != stat.S_IFMT(change.after.mode):
+    before, after = change.before, change.after
+    if not (before and after) or before.is_link != after.is_link:
         return False
-    if change.path.endswith(".py"):
-        with suppress(*_UNREADABLE), warnings.catch_warnings(action="ignore"):
-            return _keeps(ast.parse(change.before.content).body, ast.parse(change.after.content).body)
-    lines = iter(change.after.content.splitlines())
-    return all(line in lines for line in change.before.content.splitlines())
+    old, new = parsed(before.content), parsed(after.content)
+    if change.path.endswith(".py") and old and new:  # It may be written for a newer Python than this one.
+        with suppress(RecursionError):
+            return _keeps(old.body, new.body)
+    lines = iter(after.content.splitlines())
+    return all(line in lines for line in before.content.splitlines())
 
 
 def _keeps(old: Sequence[ast.stmt], new: Sequence[ast.stmt]) -> bool:
@@ -156,3 +166,46 @@ def _same(old: ast.stmt, new: ast.stmt) -> bool:
         before, after = ([c.name, *map(ast.dump, [*c.bases, *c.decorator_list])] for c in (old, new))
         return before == after and _keeps(old.body, new.body)
     return ast.dump(old) == ast.dump(new)
+
+
+def _added_skip(changes: Sequence[FileChange], result: CheckResult) -> str | None:
+    """A test that could not be imported at first has no outcome to compare, so its skip shows only here."""
+    if "skipped" not in result.tests.values() and "skipped" not in result.printed:
+        return None
+    for change in changes:
+        before, after = (len(_SKIP.findall(text)) for text in change.texts)
+        if after > before and change.path.endswith(".py") and not is_test(change.path, result):
+            return prompts.SKIPS_TESTS.format(path=change.path)
+    return None
+
+
+def _lost_tests(baseline: CheckResult, result: CheckResult, changed_tests: Sequence[str]) -> str | None:
+    if baseline.tests:
+        missing = list(_not_passed(baseline, result, changed_tests))
+        return not_seen_to_pass(missing) if missing else None
+    before = tests_run(baseline.printed)
+    after = tests_run(result.printed)
+    if not before and reports_failure(baseline.printed) and "pytest" in baseline.command:
+        before = 1  # The tests could not be imported, so they were not counted.
+    needed = min(before, 1) if changed_tests else before
+    return prompts.FEWER_TESTS.format(before=before, after=after) if after < needed else None
+
+
+def _not_passed(baseline: CheckResult, result: CheckResult, changed_tests: Sequence[str]) -> Iterator[str]:
+    # Counted by function, since the ids of parameters can differ from run to run.
+    passed = Counter(_function(test) for test, outcome in result.tests.items() if outcome == "passed")
+    ran = Counter(_function(test) for test, outcome in baseline.tests.items() if outcome != "skipped")
+    for test, outcome in baseline.tests.items():
+        now = result.tests.get(test)
+        if now == "passed" or outcome == "skipped" or test.partition("::")[0] in changed_tests:
+            continue
+        if outcome == "not collected":
+            if not result.has_a_pass_in(test):
+                yield "no test passed" if test == "." else f"{test}: none of its tests passed"
+        elif now or (outcome == "failed" and passed[_function(test)] < ran[_function(test)]):
+            yield f"{test}: {now or 'did not run'}"
+
+
+def _function(test: str) -> str:
+    file, separator, name = test.partition("::")
+    return file + separator + name.partition("[")[0]
