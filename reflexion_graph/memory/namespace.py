@@ -46,9 +46,6 @@ class Status:
 
 
 class Namespace:
-    is_copy = False
-    """Whether this stands in for data of an earlier release, which could not be upgraded in place."""
-
     def __init__(self, backend: Backend, name: str, embedder: Embedder, *, frozen: bool = False) -> None:
         self.backend = backend
         self.name = name

@@ -141,6 +141,21 @@ print(texts(ChromaMemory(sys.argv[1], embeddings=embeddings).brief(TASK).note_ru
     assert recalled == RULE
 
 
+def test_a_worker_that_can_only_read_a_folder_sees_what_its_owner_changes(monkeypatch):
+    memory = ChromaMemory(embeddings=BagOfWords())
+    key, access = memory.add("We open at nine."), os.access
+    monkeypatch.setattr("os.access", lambda path, mode: mode == os.R_OK)
+    with pytest.raises(StoreError, match="read-only"):
+        memory.add("Refused.")
+    assert texts(memory.rules()) == ["We open at nine."]
+    python("ChromaMemory(embeddings=BagOfWords()).edit(sys.argv[1], 'We open at ten.')", key).communicate()
+    assert texts(memory.brief("Hello").rules) == ["We open at ten."]
+    monkeypatch.setattr("os.access", access)
+    memory.add("Kept.")
+    shown = python("print(*texts(ChromaMemory().rules()))").communicate()[0]
+    assert shown == "We open at ten. Kept.\n"
+
+
 @pytest.mark.parametrize("kept", [0, 100, 8_192])
 def test_a_damaged_database_says_so_and_is_left_as_it_is(kept):
     draft(ChromaMemory("memory"))

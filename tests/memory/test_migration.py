@@ -10,8 +10,10 @@ from chromadb import PersistentClient
 from langgraph.store.memory import InMemoryStore
 
 from reflexion_graph.memory import ChromaMemory, EmbedderError, StoreMemory
+from reflexion_graph.memory.backends.folder import Folder
 from reflexion_graph.memory.backends.langgraph import StoreBackend
 from reflexion_graph.memory.minilm import MiniLM
+from reflexion_graph.memory.opening import LOGS
 from reflexion_graph.memory.records import digest
 from tests.memory.parts import (
     LESSON,
@@ -30,6 +32,7 @@ from tests.memory.parts import (
 MINILM = MiniLM()
 FIXTURES = ROOT / "tests/fixtures"
 RELEASED = json.loads((FIXTURES / "expected-2.json").read_text("utf-8"))
+LOG = digest("namespace", "support") + digest("support")
 FIELDS = ("text", "state", "origin", "pinned", "passes", "failures", "repeats", "batch")
 KILLED = """
 import os, signal
@@ -132,7 +135,7 @@ def test_a_store_of_format_2_opens_whole_and_goes_on(kind, request):
     store = filled(request.getfixturevalue("postgres_store") if kind == "postgres" else InMemoryStore())
     memory = StoreMemory(store, namespace="support")
     assert_whole_2(memory)
-    assert not StoreBackend(store).holds_older_format("support")
+    assert not store.search(("reflexion", LOG))
 
     [rule] = [rule for rule in memory.rules("pending") if rule.replaces]
     assert memory.has_verdict(late(run_id=rule.run_id, feedback=rule.feedback, trusted=False))
@@ -158,7 +161,7 @@ def test_what_an_old_worker_writes_during_an_upgrade_is_kept(monkeypatch):
         {"kind": "added", "key": "a", "at": 2**52, "ids": ["late"], "text": "Written meanwhile."},
         {"kind": "approved", "key": "b", "at": 2**52, "ids": [pending]},
     ]
-    folder = ("reflexion", digest("namespace", "support") + digest("support"), "entries")
+    folder = ("reflexion", LOG, "entries")
     put = StoreBackend.put
 
     def write_meanwhile(*arguments):
@@ -170,6 +173,64 @@ def test_what_an_old_worker_writes_during_an_upgrade_is_kept(monkeypatch):
     assert_whole_2(StoreMemory(store, namespace="support", embeddings=fresh()))
     after = states(StoreMemory(store, namespace="support", embeddings=fresh()))
     assert after["Written meanwhile."] == after["Dogs are welcome in the shop."] == "promoted"
+
+
+def upgraded_from(*events):
+    """A memory whose format 2 log holds these events, each a kind, a rule's id and perhaps more fields."""
+    logged = [
+        {"kind": kind, "key": str(at), "at": at, "ids": [key], "text": f"Rule {key}.", **dict(*fields)}
+        for at, (kind, key, *fields) in enumerate(events, 1)
+    ]
+    store = InMemoryStore()
+    store.put(("reflexion", LOG, "entries"), "old-0", {"text": json.dumps({"events": logged})})
+    return StoreMemory(store, namespace="support", embeddings=BagOfWords())
+
+
+def test_a_rule_that_was_proposed_again_replaces_what_either_proposal_named():
+    memory = upgraded_from(
+        ("added", "old"),
+        ("learned", "new", {"pending": True}),
+        ("learned", "new", {"pending": True, "replaces": ["old"]}),
+    )
+    memory.approve("new")
+    assert states(memory) == {"Rule old.": "replaced", "Rule new.": "promoted"}
+
+
+def test_a_rule_that_came_back_because_a_person_edited_it_is_policy():
+    memory = upgraded_from(("learned", "old"), ("learned", "new", {"replaces": ["old"]}), ("edited", "old"))
+    assert texts(memory.brief("Hello").policy_rules) == ["Rule old."]
+
+
+@pytest.mark.parametrize(("pending", "state"), [(False, "promoted"), (True, "replaced")])
+def test_rejecting_a_merged_rule_brought_back_its_parts_only_if_they_were_in_use(pending, state):
+    memory = upgraded_from(
+        ("learned", "part", {"pending": pending}),
+        ("merged", "all", {"pending": pending, "replaces": ["part"]}),
+        ("rejected", "all"),
+    )
+    assert states(memory) == {"Rule part.": state, "Rule all.": "rejected"}
+
+
+def test_an_upgrade_that_stops_while_it_deletes_leaves_no_part_of_an_entry_behind(monkeypatch):
+    shutil.unpack_archive(FIXTURES / "memory-2.zip", "stored")
+    memory = ChromaMemory("stored", namespace="support", embeddings=fresh())
+    database, delete = memory._backend.database(), Folder.delete
+
+    def stopping(folder, name, ids):
+        delete(folder, name, ids)
+        rows = folder.rows(LOGS, where={"group": LOG})
+        if name == LOGS and not any("parts" in row.value for row in rows):
+            raise KeyboardInterrupt
+
+    assert any("parts" not in row.value for row in database.rows(LOGS, where={"group": LOG}))
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patched.setattr(Folder, "delete", stopping)
+        patched.setattr(
+            "reflexion_graph.memory.migrate.stores.batches", lambda ids, _: [[key] for key in ids]
+        )
+        memory.rules()
+    assert database.rows(LOGS, where={"group": LOG}) == []
+    assert_whole_2(memory)
 
 
 @pytest.mark.integration

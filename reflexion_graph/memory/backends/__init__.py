@@ -5,9 +5,11 @@ No backend has transactions, so nothing above this layer may count on two writes
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from reflexion_graph.memory.embedder import Vector
+
+Item = TypeVar("Item")
 
 SHARED = ("shared", "yes")
 """The tag of the rules that are in use for everyone, which are the ones that a backend searches."""
@@ -64,5 +66,6 @@ class Backend(Protocol):
     def scrub(self) -> None:
         """Clear the bytes of deleted rows, where the files are ours."""
 
-    def holds_older_format(self, namespace: str | None) -> bool:
-        """Whether an earlier release left data in this namespace or, with `None`, in any."""
+
+def batches(items: Sequence[Item], size: int) -> list[list[Item]]:
+    return [list(items[start : start + size]) for start in range(0, len(items), size)]

@@ -7,35 +7,23 @@
 A row's metadata holds its tags, and its record as JSON in the numbered keys `0`, `1`, ...
 """
 
-from __future__ import annotations
-
-import hashlib
 import json
 import os
-import threading
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
-from weakref import WeakValueDictionary
+from typing import Any, Self
 
 import numpy as np
-from cachetools import LRUCache, cached
 
-from reflexion_graph.memory.backends import SHARED, Row, Table
-from reflexion_graph.memory.backends.collections import Collections, Database
-from reflexion_graph.memory.backends.folder import Folder, ReadOnlyFolder, is_read_only
-from reflexion_graph.memory.backends.server import Headers, Server, address
+from reflexion_graph.memory.backends import SHARED, Row, Table, batches
+from reflexion_graph.memory.backends.database import Collections, Database
+from reflexion_graph.memory.backends.folder import Folder, folder_at
+from reflexion_graph.memory.backends.server import Headers, Server, address, server_at
 from reflexion_graph.memory.embedder import Vector
-from reflexion_graph.memory.records import digest
-
-Item = TypeVar("Item")
-
-FORMAT_1_PREFIX = "reflexion-lessons-"
-FORMAT_2_COLLECTION = "reflexion-playbooks"
 
 # Within Chroma Cloud's limits, and the size of a body that any server takes.
 _BYTES_PER_VALUE = 4_000
@@ -43,9 +31,6 @@ _BYTES_PER_DOCUMENT = 16_000
 _BYTES_PER_CALL = 1_000_000
 _VALUES_PER_FILTER = 100
 _CHEAPEST_INDEX = {"max_neighbors": 4, "ef_construction": 4}
-
-_folders = WeakValueDictionary[tuple[Path, int], Folder]()
-_opening = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -58,7 +43,7 @@ class ChromaBackend:
     @classmethod
     def at(
         cls, path: str | os.PathLike[str], headers: Mapping[str, str] | None = None, timeout: float = 30
-    ) -> ChromaBackend:
+    ) -> Self:
         """Touches no disk, since Studio builds memories on its event loop."""
         if timeout <= 0:
             raise ValueError("`timeout` must be positive.")
@@ -79,8 +64,10 @@ class ChromaBackend:
         return str(self.place)
 
     def get(self, table: Table, keys: Sequence[str], *, vectors: bool = False) -> list[Row]:
-        batches = _batches([_id(table, key) for key in dict.fromkeys(keys)], self._rows_per_call)
-        return [row for ids in batches for row in self._read(table, vectors, ids=ids)]
+        some_ids = batches(_ids(table, keys), self.database(table).rows_per_call)
+        return [
+            row for ids in some_ids for row in self._read(table, ids=ids, limit=len(ids), vectors=vectors)
+        ]
 
     def find(
         self,
@@ -91,133 +78,70 @@ class ChromaBackend:
         vectors: bool = False,
         limit: int | None = None,
     ) -> list[Row]:
-        if tag is None:
-            # Every recall reads the marks. A folder can tell that they are the same without opening Chroma.
-            if table.name == "marks" and (stamp := self.database(table).stamp()):
-                return _marks(self, table, stamp)
-            return self._pages(table, {"table": _id(table, "")}, vectors, limit)
-        batches = _batches([_id(table, value) for value in dict.fromkeys(values)], _VALUES_PER_FILTER)
-        return [row for some in batches for row in self._pages(table, {tag: {"$in": some}}, vectors, limit)]
+        if tag is not None:
+            filters = [{tag: {"$in": some}} for some in batches(_ids(table, values), _VALUES_PER_FILTER)]
+            return [
+                row for each in filters for row in self._read(table, where=each, vectors=vectors, limit=limit)
+            ]
+        # Every recall reads the marks. A folder can tell that they are the same without opening Chroma.
+        database = self.database(table)
+        if table.name == "marks" and isinstance(database, Folder) and (stamp := database.stamp()):
+            return _marks(self, table, stamp)
+        return self._read(table, where={"table": _id(table, "")}, vectors=vectors, limit=limit)
 
     def put(self, table: Table, rows: Sequence[Row]) -> None:
+        database = self.database(table)
         batch: list[tuple[Row, dict[str, Any]]] = []
         size = 0
         for number, row in enumerate(rows, 1):
             metadata = _metadata(table, row)
             batch.append((row, metadata))
             size += sum(map(len, metadata.values())) + (0 if row.vector is None else 6 * len(row.vector))
-            if size >= _BYTES_PER_CALL or len(batch) == self._rows_per_call or number == len(rows):
-                self._writable(table).write(partial(_upsert, table, batch), size)
+            if size >= _BYTES_PER_CALL or len(batch) == database.rows_per_call or number == len(rows):
+                database.write(partial(_upsert, table, batch), size)
                 batch, size = [], 0
 
     def delete(self, table: Table, keys: Sequence[str]) -> None:
-        for ids in _batches([_id(table, key) for key in dict.fromkeys(keys)], self._rows_per_call):
-            self._writable(table).write(partial(_delete, table, ids))
+        self.database(table).delete(_collection(table), _ids(table, keys))
 
     def nearest(self, table: Table, text: str, vector: Vector, count: int) -> list[Row]:
-        def query(collections: Collections, **options: Any) -> list[str]:
-            collection = collections.find(_collection(table))
-            return collection.query(vector, include=[], **options)["ids"][0] if collection else []
+        database, name = self.database(table), _collection(table)
+        shared = {SHARED[0]: _id(table, SHARED[1])}
+
+        def search(asked: int, where: Any = None) -> list[Row]:
+            found = database.use(
+                name, lambda rules: rules.query(vector, n_results=asked, where=where, include=[])
+            )
+            ids = [key for key in found["ids"][0] if key.startswith(_id(table, ""))][:count] if found else []
+            rows = database.rows(name, ids=ids, limit=len(ids), vectors=True) if ids else []
+            return [_decoded(table, row) for row in rows if shared.items() <= row.value.items()]
 
         # A filter makes Chroma's search fifty times slower, and a large namespace is often most of the rows.
-        database, count = self.database(table), min(count, Server.rows_per_call)
-        shared = {SHARED[0]: _id(table, SHARED[1])}
-        ids = database.read(partial(query, n_results=min(2 * count, Server.rows_per_call))) or []
-        ours = [each for each in ids if each.startswith(_id(table, ""))][:count]
-        rows = self._read(table, True, ids=ours, tagged=shared) if ours else []
-        if len(rows) >= 0.8 * count:
-            return rows
-        ids = database.read(partial(query, n_results=count, where=shared)) or []
-        return self._read(table, True, ids=ids) if ids else []
+        count = min(count, Server.rows_per_call)
+        rows = search(min(2 * count, Server.rows_per_call))
+        return rows if len(rows) >= 0.8 * count else search(count, shared)
 
     def together(self) -> AbstractContextManager[object]:
         # Otherwise two processes would take turns, and reopen the database for every request.
-        database = self.database()
-        return database.held() if isinstance(database, Folder) else nullcontext()
+        return self.database().held()
 
     def scrub(self) -> None:
-        if isinstance(database := self.database(), Folder):
-            database.scrub()
-        # The uses hold no words, but their index may.
-        if isinstance(uses := self.database(Table("", "uses")), Folder):
-            uses.scrub_indexes()
-
-    def holds_older_format(self, namespace: str | None) -> bool:
-        def look(collections: Collections) -> bool:
-            logs = collections.find(FORMAT_2_COLLECTION)
-            if namespace is None:
-                return bool(logs and logs.count()) or any(
-                    each.name.startswith(FORMAT_1_PREFIX) for each in collections.all()
-                )
-            log = digest("namespace", namespace) + digest(namespace)
-            if logs and logs.get(where={"group": log}, limit=1, include=[])["ids"]:
-                return True
-            key = hashlib.sha256(namespace.encode(errors="surrogatepass")).hexdigest()
-            return collections.find(FORMAT_1_PREFIX + key) is not None
-
-        return bool(self.database().read(look))
+        if isinstance(self.place, Path):
+            folder_at(self.place, self.timeout).scrub()
+            # The uses hold no words, but their index may.
+            folder_at(self.place / "uses", self.timeout).scrub_indexes()
 
     def database(self, table: Table | None = None) -> Database:
         if isinstance(self.place, str):
-            return _server(self.place, self.headers, self.timeout, os.getpid())
+            return server_at(self.place, self.headers, self.timeout, os.getpid())
         # Uses have a database of their own, since each write makes other processes reopen it.
-        path = self.place / "uses" if table and table.name == "uses" else self.place
-        folder = _folder(path, is_read_only(path), os.getpid())
-        folder.timeout = self.timeout
-        return folder
+        return folder_at(self.place / "uses" if table and table.name == "uses" else self.place, self.timeout)
 
-    def _writable(self, table: Table) -> Database:
-        if isinstance(self.place, Path) and table.name == "uses" and not self.place.is_dir():
-            self.database().write(lambda collections: None)
-        return self.database(table)
-
-    @property
-    def _rows_per_call(self) -> int:
-        return Server.rows_per_call if isinstance(self.place, str) else Folder.rows_per_call
-
-    def _pages(self, table: Table, where: dict[str, Any], vectors: bool, limit: int | None) -> list[Row]:
-        rows: list[Row] = []
-        size = min(self._rows_per_call, limit or Folder.rows_per_call)
-        while True:
-            page = self._read(table, vectors, where=where, limit=size, offset=len(rows))
-            rows += page
-            if len(page) < size or (limit and len(rows) >= limit):
-                return rows
-
-    def _read(
-        self, table: Table, vectors: bool, tagged: Mapping[str, str] | None = None, **selection: Any
-    ) -> list[Row]:
-        def request(collections: Collections) -> Any:
-            collection = collections.find(_collection(table))
-            include: Any = ["metadatas", "embeddings"] if vectors else ["metadatas"]
-            return collection and collection.get(include=include, **selection)
-
-        found = self.database(table).read(request) or {"metadatas": []}
-        rows = []
-        for at, metadata in enumerate(found["metadatas"]):
-            if not tagged or tagged.items() <= metadata.items():
-                value = json.loads("".join(metadata[str(part)] for part in range(int(metadata["parts"]))))
-                vector = found["embeddings"][at].astype(np.float32) if vectors else None
-                rows.append(Row(found["ids"][at].removeprefix(_id(table, "")), value, vector=vector))
-        return rows
+    def _read(self, table: Table, **selection: Any) -> list[Row]:
+        return [_decoded(table, row) for row in self.database(table).rows(_collection(table), **selection)]
 
 
-@cached(LRUCache(16), lock=_opening)
-def _server(url: str, headers: Headers, timeout: float, pid: int) -> Server:
-    """Kept by `pid`, so that a forked child never uses its parent's connections."""
-    return Server(url, headers, timeout)
-
-
-@cached(LRUCache(16), lock=_opening)
-def _folder(path: Path, read_only: bool, pid: int) -> Folder:
-    """One for each path, even if it is still in use when this cache lets go of it."""
-    if read_only:
-        return ReadOnlyFolder(path, 30)
-    with _opening:
-        return _folders.setdefault((path, pid), Folder(path, 30))
-
-
-@cached(LRUCache(1_024), lock=threading.Lock())
+@lru_cache(1_024)
 def _marks(backend: ChromaBackend, table: Table, stamp: bytes) -> list[Row]:
     return backend.find(table, "table", [""])
 
@@ -229,6 +153,15 @@ def _collection(table: Table) -> str:
 
 def _id(table: Table, key: str) -> str:
     return f"{table.space}/{table.name}/{key}"
+
+
+def _ids(table: Table, keys: Sequence[str]) -> list[str]:
+    return [_id(table, key) for key in dict.fromkeys(keys)]
+
+
+def _decoded(table: Table, row: Row) -> Row:
+    text = "".join(row.value[str(part)] for part in range(int(row.value["parts"])))
+    return Row(row.key.removeprefix(_id(table, "")), json.loads(text), vector=row.vector)
 
 
 def _metadata(table: Table, row: Row) -> dict[str, Any]:
@@ -259,14 +192,5 @@ def _upsert(table: Table, batch: Sequence[tuple[Row, dict[str, Any]]], collectio
         collection.upsert(ids, np.array([[zlib.crc32(key.encode()) / 2**32] for key in ids]), metadatas)
 
 
-def _delete(table: Table, ids: list[str], collections: Collections) -> None:
-    if collection := collections.find(_collection(table)):
-        collection.delete(ids)
-
-
 def _first_bytes(text: str, count: int) -> str:
     return text[:count].encode()[:count].decode(errors="ignore")
-
-
-def _batches(items: list[Item], size: int) -> Iterator[list[Item]]:
-    return (items[start : start + size] for start in range(0, len(items), size))

@@ -3,6 +3,8 @@
 Chroma keeps its vector index in each process's memory, so it misses, and then overwrites, what another
 process wrote. Requests therefore take turns under a file lock. A writer first leaves a new stamp, and whoever
 finds a stamp that it has not seen reopens the database.
+
+Chroma writes even to open a folder, so a private copy is read in place of one that is read-only.
 """
 
 import os
@@ -10,14 +12,18 @@ import secrets
 import shutil
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
+from weakref import WeakValueDictionary
 
+from cachetools import LRUCache, cached
 from filelock import FileLock
 
 from reflexion_graph.memory.backends import scrubbing
-from reflexion_graph.memory.backends.collections import Collections, Result, settings
+from reflexion_graph.memory.backends.database import Collections, Database, Result, settings
 from reflexion_graph.memory.backends.deadline import time_limit
 from reflexion_graph.memory.errors import StoreError
 
@@ -26,23 +32,24 @@ _RESERVE = 16_000_000
 """Bytes for the thousand vectors that any write may make Chroma save."""
 
 
-class Folder:
+class Folder(Database):
     rows_per_call = 5_000
+    timeout: float
     _opening_process: int | None = None
 
-    def __init__(self, path: Path, timeout: float) -> None:
+    def __init__(self, path: Path) -> None:
         self._path = path
-        self.timeout = timeout
+        self._database = path / _DATABASE
+        self._stamp = path / "reflexion.stamp"
         self._threads = threading.RLock()
         self._processes = FileLock(path / "reflexion.lock", thread_local=False)
         self._seen: bytes | None = None
         self._collections: Collections | None = None
-        # Clients that spell a path alike share one database, so the application's would keep ours open.
-        self._spelling = f"{path}{os.sep}."
+        self._copy: TemporaryDirectory[str] | None = None
 
     def read(self, request: Callable[[Collections], Result]) -> Result | None:
         try:
-            (self._path / _DATABASE).stat()
+            self._database.stat()
         except FileNotFoundError:
             return None
         except OSError as error:
@@ -57,35 +64,39 @@ class Folder:
             collections = self._current()
             self._seen = secrets.token_hex(8).encode()
             # Written over in place, which needs no free space.
-            with os.fdopen(
-                os.open(self._path / "reflexion.stamp", os.O_WRONLY | os.O_CREAT, 0o666), "wb"
-            ) as file:
+            with os.fdopen(os.open(self._stamp, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
                 file.write(self._seen)
             request(collections)
 
     def stamp(self) -> bytes | None:
+        """Quick to read, and changed by every write."""
         try:
-            return (self._path / "reflexion.stamp").read_bytes()
+            with self._stamp.open("rb", buffering=0) as file:
+                return file.read(16)
         except OSError:
             return None
+
+    def is_read_only(self) -> bool:
+        is_writable = os.access(self._path, os.W_OK) and os.access(self._database, os.W_OK)
+        return not is_writable and os.access(self._database, os.R_OK)
 
     def scrub(self) -> None:
         """Deleted text stays in Chroma's write log, and in its files."""
         with self.held():
-            self._check_writable(_RESERVE + 2 * (self._path / _DATABASE).stat().st_size)
+            self._check_writable(_RESERVE + 2 * self._database.stat().st_size)
             # Chroma trims its log when it saves an index, and reads this setting only as it opens.
-            self.write(lambda collections: _save_indexes_every(2, collections))
+            self._write_to_each(lambda each: each.modify(configuration={"hnsw": {"sync_threshold": 2}}))
             self._close()
-            self.write(_write_nothing)
-            self.write(lambda collections: _save_indexes_every(1_000, collections))
+            self._write_to_each(lambda each: each.delete(["nothing", "nothing else"]))
+            self._write_to_each(lambda each: each.modify(configuration={"hnsw": {"sync_threshold": 1_000}}))
             self._close()
-            scrubbing.compact(self._path / _DATABASE)
+            scrubbing.compact(self._database)
             self.scrub_indexes()
 
     def scrub_indexes(self) -> None:
-        if (self._path / _DATABASE).is_file():
+        if self._database.is_file():
             with self.held():
-                scrubbing.clear_unused_slots(self._path / _DATABASE)
+                scrubbing.clear_unused_slots(self._database)
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -102,7 +113,11 @@ class Folder:
             raise self._explained(TimeoutError())
         try:
             self._create()
-            with self._processes.acquire(seconds, poll_interval=0.005):
+            with (
+                nullcontext()
+                if self.is_read_only()
+                else self._processes.acquire(seconds, poll_interval=0.005)
+            ):
                 yield
         except StoreError:
             raise
@@ -115,6 +130,11 @@ class Folder:
         finally:
             self._threads.release()
 
+    def _write_to_each(self, request: Callable[[Any], object]) -> None:
+        for collection in self.read(Collections.all) or []:
+            if collection.name.startswith("reflexion-"):
+                self.write(partial(Collections.use, name=collection.name, request=request))
+
     def _create(self) -> None:
         if not self._path.is_dir():
             # It holds what customers said, which no other account should read and nobody should commit.
@@ -122,7 +142,9 @@ class Folder:
             (self._path / ".gitignore").write_text("*\n", "utf-8")
 
     def _check_writable(self, needed: int) -> None:
-        """Chroma saves its index in place, so a disk that filled at that moment would ruin it."""
+        if self.is_read_only():
+            raise StoreError(f"Could not write to the memory in {self._path}: it is read-only to this user.")
+        # Chroma saves its index in place, so a disk that filled at that moment would ruin it.
         disk = shutil.disk_usage(self._path)
         # Some network file systems report no size at all.
         if disk.total and disk.free < needed:
@@ -132,25 +154,37 @@ class Folder:
             )
 
     def _current(self) -> Collections:
-        import chromadb
-
         stamp = self.stamp()
-        if stamp != self._seen:
+        if stamp != self._seen or self.is_read_only() != bool(self._copy):
             self._close()
         self._seen = stamp
-        if self._collections is None:
-            try:
-                client = chromadb.PersistentClient(self._spelling, settings())
-            except AttributeError:
-                # Chroma keeps a database that failed to start, and lets go of it with this error.
-                client = chromadb.PersistentClient(self._spelling, settings())
-            self._collections = Collections(client)
+        self._collections = self._collections or self._open()
         return self._collections
 
+    def _open(self) -> Collections:
+        import chromadb
+
+        if self.is_read_only():
+            self._copy = TemporaryDirectory(prefix="reflexion-")
+            # File by file, because `copytree` would make the copy read-only too.
+            for file in filter(Path.is_file, self._path.rglob("*")):
+                copy = self._copy.name / file.relative_to(self._path)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, copy)
+        # Clients that spell a path alike share one database, so the application's would keep ours open.
+        spelling = f"{self._copy.name if self._copy else self._path}{os.sep}."
+        try:
+            return Collections(chromadb.PersistentClient(spelling, settings()))
+        except AttributeError:
+            # Chroma keeps a database that failed to start, and lets go of it with this error.
+            return Collections(chromadb.PersistentClient(spelling, settings()))
+
     def _close(self) -> None:
-        if self._collections is not None:
+        if self._collections:
             self._collections.close()
-            self._collections = None
+        if self._copy:
+            self._copy.cleanup()
+        self._collections = self._copy = None
 
     def _explained(self, error: BaseException) -> StoreError:
         return StoreError(f"Could not use the memory in {self._path}: {self._cause(error)}")
@@ -180,38 +214,18 @@ class Folder:
         return str(error) or type(error).__name__
 
 
-class ReadOnlyFolder(Folder):
-    """Chroma writes even to open a folder, so a private copy is read in place of one that is read-only."""
-
-    def __init__(self, path: Path, timeout: float) -> None:
-        self._original = path
-        self._scratch = TemporaryDirectory(prefix="reflexion-")
-        super().__init__(Path(self._scratch.name), timeout)
-        try:
-            for file in filter(Path.is_file, path.rglob("*")):
-                copy = self._path / file.relative_to(path)
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(file, copy)
-        except OSError as error:
-            raise StoreError(f"Could not copy the read-only memory in {path}: {error}") from error
-
-    def _check_writable(self, needed: int) -> None:
-        raise StoreError(f"Could not write to the memory in {self._original}: it is read-only to this user.")
+_in_use = WeakValueDictionary[tuple[Path, int], Folder]()
+_opening = threading.Lock()
 
 
-def is_read_only(path: Path) -> bool:
-    return os.access(path / _DATABASE, os.R_OK) and not all(
-        os.access(part, os.W_OK) for part in (path, path / _DATABASE)
-    )
+def folder_at(path: Path, timeout: float) -> Folder:
+    folder = _folder(path, os.getpid())
+    folder.timeout = timeout
+    return folder
 
 
-def _save_indexes_every(writes: int, collections: Collections) -> None:
-    for collection in collections.all():
-        if collection.name.startswith("reflexion-"):
-            collection.modify(configuration={"hnsw": {"sync_threshold": writes}})
-
-
-def _write_nothing(collections: Collections) -> None:
-    for collection in collections.all():
-        if collection.name.startswith("reflexion-"):
-            collection.delete(["nothing", "nothing else"])
+@cached(LRUCache(16), lock=_opening)
+def _folder(path: Path, pid: int) -> Folder:
+    """One for each path, even if it is still in use when this cache lets go of it."""
+    with _opening:
+        return _in_use.setdefault((path, pid), Folder(path))

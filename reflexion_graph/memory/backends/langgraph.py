@@ -13,16 +13,13 @@ from langgraph.store.base import BaseStore, GetOp, Item, Op, PutOp, SearchOp
 from langgraph.store.memory import InMemoryStore
 from tenacity import retry, retry_if_exception_message, stop_after_attempt
 
-from reflexion_graph.memory.backends import SHARED, Row, Table
+from reflexion_graph.memory.backends import SHARED, Row, Table, batches
 from reflexion_graph.memory.backends.deadline import Deadline
 from reflexion_graph.memory.embedder import Vector
 from reflexion_graph.memory.errors import StoreError
-from reflexion_graph.memory.records import digest
 
-EVERYTHING = 2**31 - 1
+_EVERYTHING = 2**31 - 1
 """A search takes all in one page, because another writer would shift the pages."""
-OLDER_HEADERS = ("reflexion", "headers")
-
 _OPERATIONS_PER_CALL = 500
 _SEARCHES_PER_FIND = 8
 """Each filter reads the whole table, so for more values than this one search without a filter is quicker."""
@@ -57,7 +54,7 @@ class StoreBackend:
         vectors: bool = False,
         limit: int | None = None,
     ) -> list[Row]:
-        search = partial(SearchOp, _folder(table), limit=limit or EVERYTHING, refresh_ttl=False)
+        search = partial(SearchOp, _folder(table), limit=limit or _EVERYTHING, refresh_ttl=False)
         wanted = set(values)
         if tag is None or len(wanted) > _SEARCHES_PER_FIND:
             pages = self.run([search()])
@@ -77,8 +74,7 @@ class StoreBackend:
         return bool(getattr(self.store, "index_config", None))
 
     def nearest(self, table: Table, text: str, vector: Vector, count: int) -> list[Row]:
-        shared = {f"_{SHARED[0]}": SHARED[1]}
-        [items] = self.run([SearchOp(_folder(table), shared, count, query=text, refresh_ttl=False)])
+        items = self.search(_folder(table), count, filter={f"_{SHARED[0]}": SHARED[1]}, query=text)
         return [_row(item, vectors=True) for item in items]
 
     def together(self) -> AbstractContextManager[object]:
@@ -87,19 +83,15 @@ class StoreBackend:
     def scrub(self) -> None:
         """The database's files are not ours."""
 
-    def holds_older_format(self, namespace: str | None) -> bool:
-        key = digest("namespace", namespace) + digest(namespace)
-        folder = OLDER_HEADERS if namespace is None else ("reflexion", key)
-        return bool(self.run([SearchOp(folder, limit=1, refresh_ttl=False)])[0])
+    def search(self, folder: tuple[str, ...], limit: int = _EVERYTHING, **options: Any) -> list[Item]:
+        [items] = self.run([SearchOp(folder, limit=limit, refresh_ttl=False, **options)])
+        return list(items)
 
     def run(self, operations: Sequence[Op]) -> list[Any]:
-        results = []
         try:
-            for start in range(0, len(operations), _OPERATIONS_PER_CALL):
-                results += self._batch(operations[start : start + _OPERATIONS_PER_CALL])
+            return [each for some in batches(operations, _OPERATIONS_PER_CALL) for each in self._batch(some)]
         except Exception as error:
             raise StoreError(f"Could not use the memory in {self}: {error}") from error
-        return results
 
     # An `InMemoryStore` fails if one thread searches while another, perhaps the application's, writes.
     @retry(

@@ -8,8 +8,9 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import httpx
+from cachetools import LRUCache, cached
 
-from reflexion_graph.memory.backends.collections import Collections, Result, settings
+from reflexion_graph.memory.backends.database import Collections, Database, Result, settings
 from reflexion_graph.memory.backends.deadline import Deadline
 from reflexion_graph.memory.errors import StoreError
 
@@ -42,7 +43,7 @@ def address(url: str, headers: Mapping[str, str]) -> tuple[str, Headers]:
     return parts._replace(netloc=host, path=parts.path.rstrip("/")).geturl(), tuple(sent.items())
 
 
-class Server:
+class Server(Database):
     # Chroma Cloud's limits.
     rows_per_call = 300
     _REQUESTS_AT_ONCE = 10
@@ -64,12 +65,6 @@ class Server:
         self._disconnect()
         # Raised out here, so that it keeps no link to an error that may quote the request.
         raise StoreError(f"Could not use the Chroma server at {self._url}: {cause}") from None
-
-    def write(self, request: Callable[[Collections], object], size: int = 0) -> None:
-        self.read(request)
-
-    def stamp(self) -> None:
-        return None
 
     def _disconnect(self) -> None:
         self._collections: Collections | None = None
@@ -93,6 +88,12 @@ class Server:
         given.chroma_server_host = given.chroma_server_http_port = None
         port = urlsplit(url).port or 8000
         return Collections(chromadb.HttpClient(url, port, headers=headers, settings=given, **database))
+
+
+@cached(LRUCache(16), lock=threading.Lock())
+def server_at(url: str, headers: Headers, timeout: float, pid: int) -> Server:
+    """Kept by `pid`, so that a forked child never uses its parent's connections."""
+    return Server(url, headers, timeout)
 
 
 def _cause(error: BaseException) -> str:

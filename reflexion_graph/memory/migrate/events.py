@@ -1,54 +1,45 @@
-"""The events that format 2 stored, and a lesson of format 1 as such events."""
+"""The events that format 2 stored. It kept no state, but worked everything out from these."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field, TypeAdapter, with_config
+from pydantic import ConfigDict, Field, with_config
 
-from reflexion_graph.memory.records import ProposedRule, digest, timestamp
-from reflexion_graph.memory.wording import wording
+from reflexion_graph.memory.history import ORIGINS
+from reflexion_graph.memory.records import ProposedRule, storable, timestamp
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 Microseconds = Annotated[int, Field(strict=True, ge=0, lt=2**57)]
 
-Kind = Literal[
-    "written",  # The reflector wrote a lesson.
-    "proved",
-    "learned",
-    "merged",
-    "added",
-    "approved",
-    "rejected",
-    "edited",
-    "pinned",
-    "unpinned",
-    "wrong",
-    "retired",
-    "passed",
-    "failed",
-    "blamed",  # A failure that could retire the rule.
-    "verdict",  # Late feedback, which cancels the events of earlier verdicts on its run.
-    "undone",  # Cancels the earlier events of its batch.
-]
 USES = ("passed", "failed", "blamed")
-FORMAT_1_KINDS: dict[str, Kind] = {
-    "written": "written",
-    "added": "added",
-    "promoted": "proved",
-    "retired": "retired",
-    "passed": "passed",
-    "passed-behind": "passed",
-    "failed": "failed",
-    "failed-behind": "failed",
-}
+_REVIEWS = ("approved", "rejected", "edited", "pinned")
 
 
 @with_config(ConfigDict(extra="forbid"))
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Event:
-    kind: Kind
+    kind: Literal[
+        "written",  # The reflector wrote a lesson.
+        "proved",
+        "learned",
+        "merged",
+        "added",
+        "approved",
+        "rejected",
+        "edited",
+        "pinned",
+        "unpinned",
+        "wrong",
+        "retired",
+        "passed",
+        "failed",
+        "blamed",  # A failure that could retire the rule.
+        "verdict",  # Late feedback, which cancels the events of earlier verdicts on its run.
+        "undone",  # Cancels the earlier events of its batch.
+    ]
     key: str
     at: Microseconds
     ids: tuple[str, ...] = ()
@@ -72,64 +63,56 @@ class Event:
     def time(self) -> str:
         return timestamp(EPOCH + timedelta(microseconds=self.at))
 
-    @property
-    def identity(self) -> str:
-        return digest(self.key, self.ids)
+
+class Log:
+    """Events in order, each about one rule or lesson at most, and which of them still count."""
+
+    def __init__(self, events: Iterable[Event]) -> None:
+        # An event that names several rules may have been stored or exported in parts.
+        parts = {}
+        for event in map(_storable, events):
+            for ids in [(key,) for key in event.ids] or [()]:
+                parts[event.key, ids] = replace(event, ids=ids)
+        self.events = sorted(parts.values(), key=lambda event: (event.at, event.key, event.ids))
+        self.undos = {event.batch: event for event in self.events if event.kind == "undone"}
+        kept = [event for event in self.events if not self.undo_of(event)]
+        self._reviewed = {event.ids for event in kept if event.kind in _REVIEWS}
+        verdicts = sorted((each for each in kept if each.kind == "verdict"), key=lambda each: each.trusted)
+        self.verdicts = {event.run_id: event for event in verdicts}
+        """For each run, the latest trusted one, or else the latest."""
+        self.uses = defaultdict[str, list[Event]](list)
+        """Those that count, by rule or lesson."""
+        for event in kept:
+            if event.kind in USES and event.ids and self.counts(event):
+                self.uses[event.ids[0]].append(event)
+
+    def undo_of(self, event: Event) -> Event | None:
+        undo = self.undos.get(event.batch)
+        return undo if undo and undo.at > event.at else None
+
+    def counts(self, event: Event) -> bool:
+        if self.undo_of(event):
+            return False
+        verdict = self.verdicts.get(event.run_id)
+        if event.verdict is None:
+            return event.kind not in USES or verdict is None or not verdict.trusted
+        # A person's decision on a rule outlasted the verdict that the rule came from.
+        is_kept = event.kind in ORIGINS and event.ids in self._reviewed
+        return is_kept or (verdict is not None and verdict.key == event.verdict)
+
+    def retiring_failure(self, key: str, since: str = "") -> Event | None:
+        """Its latest failure, if five of its last ten uses failed and under a fifth passed."""
+        telling = [use for use in self.uses[key] if use.trusted and use.kind != "failed" and use.time > since]
+        recent = telling[-10:]
+        failures = [use for use in recent if use.kind == "blamed"]
+        return failures[-1] if len(failures) >= 5 and len(failures) > 0.8 * len(recent) else None
 
 
-EVENTS = TypeAdapter(list[Event])
-
-
-def from_format_1(
-    record: Mapping[str, int],
-    *,
-    text: str,
-    rule: str | None,
-    task: str,
-    task_id: str | None,
-    run_id: str | None,
-    model: str | None,
-    origin: str,
-    created: int,
-) -> Iterator[Event]:
-    """`record` has the time of each event under its key, `kind:cause`.
-
-    The lesson keeps its id. The new keys follow from the old ones, so upgrading twice changes nothing.
-    """
-    key = digest(task_id, task if task_id is None else None, wording(text))
-    happened = sorted(
-        (at, FORMAT_1_KINDS[name.partition(":")[0]], name.partition(":")[2]) for name, at in record.items()
+def _storable(event: Event) -> Event:
+    return replace(
+        event,
+        text=storable(event.text, 60_000),
+        task=storable(event.task, 60_000),
+        feedback=storable(event.feedback),
+        rules=tuple(replace(rule, text=storable(rule.text)) for rule in event.rules),
     )
-    writings = [(at, cause) for at, kind, cause in happened if kind in ("written", "added")] or [
-        (created, "")
-    ]
-    last = {kind: at for at, kind, _ in happened}
-    retired = last.get("retired", -1) > last.get("added", -1)
-    is_rule = origin == "person" and rule == text and "added" in last
-    source = Event(
-        kind="added" if is_rule else "written",
-        ids=(key,),
-        key="",
-        at=created,
-        text=text,
-        task=task,
-        task_id=task_id,
-        run_id=run_id,
-        model=model,
-        rules=(ProposedRule(rule),) if rule and not is_rule else (),
-    )
-    for number, (at, cause) in enumerate(writings):
-        yield replace(source, key=digest(key, cause), at=at if number else created)
-    ids: tuple[str, ...] = (key,)
-    if not is_rule and (proved := last.get("proved", last.get("added"))) is not None:
-        yield Event(kind="proved", ids=ids, key=digest(key, "proved"), at=proved)
-        if rule:
-            # Copies of a rule become one rule, but a retired copy must not take the others with it.
-            ids += (digest("retired", key) if retired else digest("rule", wording(rule)),)
-            learned = digest(key, "learned")
-            yield replace(source, kind="learned", ids=ids[1:], key=learned, text=rule, lesson=key, rules=())
-    for at, kind, cause in happened:
-        if kind in ("passed", "failed"):
-            yield Event(kind=kind, ids=ids, key=digest("use", cause), at=at)
-        elif kind == "retired" and retired:
-            yield Event(kind=kind, ids=ids, key=digest(key, kind, cause), at=max(at, created + 1))

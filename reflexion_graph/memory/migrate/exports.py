@@ -7,13 +7,14 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from reflexion_graph.memory.exchange import Records, faults_named
+from reflexion_graph.memory.migrate import format1
 from reflexion_graph.memory.migrate.conversion import converted
-from reflexion_graph.memory.migrate.events import EPOCH, FORMAT_1_KINDS, Event, Microseconds, from_format_1
+from reflexion_graph.memory.migrate.events import EPOCH, Event, Microseconds
 from reflexion_graph.memory.records import MAX_TASK, MAX_TEXT, digest, storable
 from reflexion_graph.runtime.rows.row import Row
 
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_TEXT)]
-_EventKey = Annotated[str, StringConstraints(pattern=f"^({'|'.join(FORMAT_1_KINDS)}):[0-9a-f]{{16}}$")]
+_EventKey = Annotated[str, StringConstraints(pattern=f"^({'|'.join(format1.KINDS)}):[0-9a-f]{{16}}$")]
 _KINDS_OF_STATE = {"promoted": ["added"], "draft": ["written"], "retired": ["added", "retired"]}
 
 
@@ -64,16 +65,7 @@ def _format_1(line: _Line, names_its_rule: bool) -> list[Event]:
         raise ValueError("it has a date in `created` that is out of range")
     kinds = _KINDS_OF_STATE[line.state or "promoted"]
     typed = {f"{kind}:{digest('import')}": created + step for step, kind in enumerate(kinds)}
-    return list(
-        from_format_1(
-            typed if line.events is None else line.events,
-            text=line.text,
-            rule=line.text if line.origin == "person" and not names_its_rule else line.rule,
-            task=storable(line.task or "", MAX_TASK),
-            task_id=line.task_id,
-            run_id=line.run_id,
-            model=line.model,
-            origin=line.origin,
-            created=created,
-        )
-    )
+    lesson = dict(line, task=storable(line.task or "", MAX_TASK), created=created)
+    if line.origin == "person" and not names_its_rule:
+        lesson["rule"] = line.text
+    return list(format1.events_of(lesson, typed if line.events is None else line.events))
