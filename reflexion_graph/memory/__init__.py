@@ -6,8 +6,7 @@ from reflexion_graph.memory.errors import EmbedderError, FormatError, NamespaceE
 from reflexion_graph.memory.outcome import Outcome, Recorded
 from reflexion_graph.memory.playbook import Playbook
 from reflexion_graph.memory.records import Change, Lesson, ProposedRule, Rule
-from reflexion_graph.memory.store import StoreMemory
-from reflexion_graph.memory.window import WindowMemory
+from reflexion_graph.memory.store import StoreMemory, WindowMemory
 
 __all__ = [
     "Brief",

@@ -1,6 +1,5 @@
 """Turning texts into vectors, once each, with any LangChain `Embeddings`."""
 
-import hashlib
 import threading
 from collections.abc import Sequence
 from weakref import WeakValueDictionary
@@ -28,9 +27,8 @@ _in_use: "WeakValueDictionary[int, Embedder]" = WeakValueDictionary()
 class Embedder:
     def __init__(self, embeddings: Embeddings) -> None:
         self._embeddings = embeddings
-        self._cache = LRUCache[bytes, Vector](_CACHED_VECTORS)
+        self._cache = LRUCache[str, Vector](_CACHED_VECTORS)
         self._lock = threading.Lock()
-        self._fingerprint: Vector | None = None
 
     @property
     def name(self) -> str:
@@ -42,9 +40,7 @@ class Embedder:
 
     def fingerprint(self) -> Vector:
         """Tells embedders apart by what they do, since two of one class and size can differ in all else."""
-        if self._fingerprint is None:
-            [self._fingerprint] = self.embed([_PROBE])
-        return self._fingerprint
+        return np.asarray(self.embed([_PROBE])[0])
 
     def check(self, name: str, fingerprint: Vector) -> None:
         """Raise unless this is the embedder that made a namespace's vectors."""
@@ -65,25 +61,22 @@ class Embedder:
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """A unit vector for each text, as rows. Those that are not cached cost one request together."""
         texts = [encodable(shortened(text)) for text in texts]
-        keys = {text: hashlib.sha256(text.encode()).digest() for text in texts}
         with self._lock:
-            found = {text: self._cache[key] for text, key in keys.items() if key in self._cache}
-        if missing := [text for text in keys if text not in found]:
+            found = {text: self._cache[text] for text in texts if text in self._cache}
+        if missing := [text for text in dict.fromkeys(texts) if text not in found]:
             found.update(zip(missing, self._ask(missing), strict=True))
             with self._lock:
-                self._cache.update({keys[text]: found[text] for text in missing})
+                self._cache.update(found)
         return np.array([found[text] for text in texts], dtype=np.float32)
 
     def _ask(self, texts: list[str]) -> list[Vector]:
         try:
             vectors = np.array(self._embeddings.embed_documents(texts), dtype=np.float32)
-        except EmbedderError:
-            raise
         except Exception as error:
             raise EmbedderError(f"The embedder {self.name} failed: {error}") from error
         if vectors.ndim != 2 or len(vectors) != len(texts) or not np.isfinite(vectors).all():
             raise EmbedderError(f"The embedder {self.name} did not return one vector of numbers a text.")
-        return [_unit(vector) for vector in vectors]
+        return [vector / (np.linalg.norm(vector) or np.float32(1)) for vector in vectors]
 
 
 def shortened(text: str) -> str:
@@ -92,10 +85,6 @@ def shortened(text: str) -> str:
         return text
     half = _MAX_CHARACTERS // 2
     return f"{text[: half - 1]}\n{text[-half:]}"
-
-
-def _unit(vector: Vector) -> Vector:
-    return vector / (np.linalg.norm(vector) or np.float32(1))
 
 
 DEFAULT_EMBEDDER = Embedder(MiniLM())

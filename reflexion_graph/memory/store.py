@@ -1,13 +1,16 @@
-"""A playbook in a LangGraph store."""
+"""A playbook in a LangGraph store, and the paper's memory, whose store stays empty."""
 
 from langchain_core.embeddings import Embeddings
 from langgraph.store.base import BaseStore
+from langgraph.store.memory import InMemoryStore
 
 from reflexion_graph.memory.backends.langgraph import StoreBackend
 from reflexion_graph.memory.brief import Limits
 from reflexion_graph.memory.embedder import embedder_for
 from reflexion_graph.memory.picking import MAX_RULES, MIN_SIMILARITY
 from reflexion_graph.memory.playbook import Names, Playbook
+
+_EMPTY = InMemoryStore()
 
 
 class StoreMemory(Playbook):
@@ -43,3 +46,13 @@ class StoreMemory(Playbook):
             frozen=frozen,
             review=review,
         )
+
+
+class WindowMemory(StoreMemory):
+    """Keeps nothing past the run: the actor sees only the newest lessons of the run's own trials."""
+
+    def __init__(self) -> None:
+        super().__init__(_EMPTY, frozen=True)
+
+    def __repr__(self) -> str:
+        return "WindowMemory()"

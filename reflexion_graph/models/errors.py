@@ -4,7 +4,7 @@ import re
 import traceback
 from collections.abc import Mapping, Sequence
 from json import JSONDecodeError
-from typing import Any, TypeVar
+from typing import Any
 
 from langchain_core.exceptions import (
     ContextOverflowError,
@@ -24,8 +24,6 @@ from pydantic import ValidationError
 
 from reflexion_graph.core.text import shorten
 from reflexion_graph.models.secrets import redact
-
-Failure = TypeVar("Failure", bound=ModelError)
 
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceeds the context window|input tokens exceed"  # OpenAI
@@ -110,20 +108,22 @@ def as_model_error(error: Exception, model: str, keys: Sequence[str] = ()) -> Mo
     kind = _kind(error)
     if kind is None:
         return None
-    if type(error) is kind and not _prints_a_key(error, keys):
-        return error  # Its message was written for people, unlike an SDK's dump of the response.
+    cause = printable_cause(error, keys)
+    if type(cause) is kind:
+        return cause  # Its message was written for people, unlike an SDK's dump of the response.
     wrong, advice = _ADVICE[kind]
     detail = one_line(_detail(error), keys).rstrip(".")
     failure = kind(redact(f"{wrong.format(model=model)}{_status_and_host(error)}: {detail}. {advice}", *keys))
     if isinstance(error, kind):
         failure.is_retryable = error.is_retryable
-    return caused_by(failure, error, keys)
-
-
-def caused_by(failure: Failure, cause: BaseException, keys: Sequence[str] = ()) -> Failure:
-    """Chain `cause` to `failure`, unless its traceback would print a key."""
-    failure.__cause__ = None if _prints_a_key(cause, keys) else cause
+    failure.__cause__ = cause
     return failure
+
+
+def printable_cause(error: Exception, keys: Sequence[str] = ()) -> Exception | None:
+    """The error, unless its traceback would print a key."""
+    printed = "".join(traceback.format_exception(error))
+    return error if redact(printed, *keys) == printed else None
 
 
 def one_line(text: str, keys: Sequence[str] = ()) -> str:
@@ -131,13 +131,7 @@ def one_line(text: str, keys: Sequence[str] = ()) -> str:
     return " ".join(shorten(redact(text, *keys), 500).split())
 
 
-def _prints_a_key(error: BaseException, keys: Sequence[str]) -> bool:
-    printed = "".join(traceback.format_exception(error))
-    return redact(printed, *keys) != printed
-
-
 def _kind(error: Exception) -> type[ModelError] | None:
-    status = _status(error)
     if is_overflow(error):
         return ContextOverflowError
     if _NO_QUOTA.search(_all_text(error)):
@@ -146,7 +140,7 @@ def _kind(error: Exception) -> type[ModelError] | None:
         return ModelRefusalError
     if isinstance(error, ModelError):
         return next(kind for kind in _ADVICE if isinstance(error, kind))
-    if status is not None:
+    if status := _status(error):
         return _kind_of_status(status)
     # By name, since each SDK and HTTP library has classes of its own and most are not installed.
     lineage = " ".join(ancestor.__name__ for ancestor in type(error).__mro__)

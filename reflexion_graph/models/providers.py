@@ -9,14 +9,15 @@ from urllib.parse import urlsplit
 
 from langchain_core.exceptions import ModelAuthenticationError, ModelError, ModelNotFoundError
 from langchain_core.language_models import BaseChatModel
+from pydantic import SecretStr
 
-from reflexion_graph.models.errors import caused_by, one_line
+from reflexion_graph.models import DEFAULT_MODEL, LOCAL_MODEL
+from reflexion_graph.models.errors import one_line, printable_cause
 from reflexion_graph.models.inspection import no_retries
-from reflexion_graph.models.names import DEFAULT_MODEL, LOCAL_MODEL
 
 TIMEOUT = 180.0
 _CONNECT_TIMEOUT = 10.0
-_BARE_OPENAI_NAMES = ("gpt-", "chatgpt", "o1", "o3")
+_OPENAI_NAMES = ("openai:", "gpt-", "chatgpt", "o1", "o3")
 _HOW_TO_NAME = f"Write provider:name, such as {DEFAULT_MODEL} or {LOCAL_MODEL}."
 
 
@@ -26,25 +27,21 @@ def open_named(name: str) -> BaseChatModel:
     except ModelError:
         raise
     except Exception as error:
-        failure = caused_by(ModelError(one_line(f"{name} could not be opened: {error}")), error)
-    raise failure
+        cause = error
+    # Out here, so that an error which may hold a key is not its context.
+    raise ModelError(one_line(f"{name} could not be opened: {cause}")) from printable_cause(cause)
 
 
 def _open(name: str) -> BaseChatModel:
-    provider, colon, model = name.partition(":")
-    if not (model if colon else name):
+    if not name or name.endswith(":"):
         raise ModelNotFoundError(f"{name!r} names no model. {_HOW_TO_NAME}")
-    if provider == "local" and colon:
+    if name.startswith("local:"):
         from reflexion_graph.models.local import open_local
 
-        return open_local(model)
-    if provider == "openai" and colon:
-        return _openai(model)
-    if provider == "ollama" and colon:
-        return _ollama(name)
-    if name.startswith(_BARE_OPENAI_NAMES):
-        return _openai(name)
-    return _other(name)
+        return open_local(name.removeprefix("local:"))
+    if name.startswith(_OPENAI_NAMES):
+        return _openai(name.removeprefix("openai:"))
+    return _ollama(name) if name.startswith("ollama:") else _other(name)
 
 
 def _openai(model: str) -> BaseChatModel:
@@ -68,7 +65,6 @@ def _openai(model: str) -> BaseChatModel:
 
     from langchain_openai import ChatOpenAI
     from openai import Timeout
-    from pydantic import SecretStr
 
     return ChatOpenAI(
         model=model,
@@ -87,9 +83,7 @@ def _ollama(name: str) -> BaseChatModel:
 
     # LangChain would fall back on a class that langchain-community no longer has, and report that.
     if not find_spec("langchain_ollama"):
-        raise ModelError(
-            f"{name} needs its provider's package. Install it with: pip install langchain-ollama"
-        )
+        raise ModelError(f"{name} needs its provider's package: pip install langchain-ollama")
     # No timeout unless one is set, since a CPU can take many minutes to read a long prompt.
     timeout = _timeout() if _setting("REFLEXION_MODEL_TIMEOUT") else None
     return init_chat_model(name, client_kwargs={"timeout": timeout})

@@ -70,17 +70,18 @@ def _blank_key(found: re.Match[str]) -> str:
 
 
 def _secrets_in_environment() -> Iterator[str]:
-    for name, is_certain in _secret_names(tuple(os.environ)).items():
+    # The raw names, since decoding them all on each call would take a third of `redact`'s time.
+    for name, is_certain in _secret_names(tuple(getattr(os.environ, "_data", os.environ))).items():
         value = os.environ.get(name, "")
         if value not in _STOCK_PASSWORDS and (is_certain or _LOOKS_RANDOM.search(value)):
             yield value
 
 
 @lru_cache(maxsize=1)
-def _secret_names(names: tuple[str, ...]) -> dict[str, bool]:
+def _secret_names(cache_key: object) -> dict[str, bool]:
     """The variables that may hold a secret, and whether the name alone says that they do."""
     found = {}
-    for name in names:
+    for name in list(os.environ):
         if _NAMES_A_SECRET.search(name.upper()):
             found[name] = True
         elif _MAY_NAME_A_SECRET.search(name.upper()) and not _POINTS_AT_A_SECRET.search(name.upper()):

@@ -1,10 +1,10 @@
 """What one model call cost, from the user's own prices or from the list prices in genai-prices."""
 
-import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from math import inf
 from types import ModuleType
 
 from reflexion_graph.core.usage import Tokens, detail
@@ -12,7 +12,11 @@ from reflexion_graph.core.usage import Tokens, detail
 Prices = Mapping[str, Mapping[str, float]]
 """Dollars per million tokens, by model: `{"my-model": {"input": 0.25, "output": 2, "cache_read": 0.025}}`."""
 
-_KINDS = ("input", "output", "cache_read", "cache_creation")
+_KINDS = {"input", "output", "cache_read", "cache_creation"}
+_HOW_TO_PRICE = (
+    'Write dollars per million tokens, 0 or more, as {"my-model": {"input": 0.25, "output": 2}}. '
+    "`cache_read` and `cache_creation` may be added."
+)
 
 # LangChain's name for each provider that has list prices, and the library's name for it.
 _LISTED = {
@@ -37,21 +41,15 @@ class Call:
 
 def checked(prices: Prices | None) -> dict[str, dict[str, float]]:
     """A plain copy of the user's prices. Raises `ValueError` if they are not in the right form."""
-    example = 'Write dollars per million tokens, as {"my-model": {"input": 0.25, "output": 2}}.'
     if not isinstance(prices, Mapping | None):
-        raise ValueError(f"`prices` is {prices!r:.100}. {example}")
+        raise ValueError(f"`prices` is {prices!r:.100}. {_HOW_TO_PRICE}")
     for model, price in (prices or {}).items():
-        is_whole = isinstance(price, Mapping) and {"input", "output"} <= price.keys() <= set(_KINDS)
-        if not (isinstance(model, str) and is_whole):
-            raise ValueError(
-                f"The price of {model!r} is {price!r:.100}. {example} "
-                "`cache_read` and `cache_creation` may be added."
-            )
-        for kind, dollars in price.items():
-            if not (isinstance(dollars, int | float) and 0 <= dollars < math.inf):
-                raise ValueError(
-                    f"The {kind} price of {model!r} must be a number, 0 or more, not {dollars!r}."
-                )
+        is_whole = isinstance(price, Mapping) and {"input", "output"} <= price.keys() <= _KINDS
+        is_dollars = is_whole and all(
+            isinstance(each, int | float) and 0 <= each < inf for each in price.values()
+        )
+        if not (isinstance(model, str) and is_dollars):
+            raise ValueError(f"The price of {model!r} is {price!r:.100}. {_HOW_TO_PRICE}")
     return {model: dict(price) for model, price in (prices or {}).items()}
 
 

@@ -9,7 +9,8 @@ from langchain_core import exceptions as errors
 from langchain_openai import ChatOpenAI
 from langgraph.errors import GraphInterrupt
 
-from reflexion_graph.models import is_overflow, retries, with_retries
+from reflexion_graph.models import retries, with_retries
+from reflexion_graph.models.errors import is_overflow
 from reflexion_graph.runtime.calls import BLOCKING, run_blocking
 from tests import mock_openai as mock
 from tests.fakes import scripted

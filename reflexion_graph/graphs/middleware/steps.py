@@ -28,7 +28,8 @@ from reflexion_graph.enforcement.gate import check_turn
 from reflexion_graph.graphs.middleware.loop import Loop
 from reflexion_graph.graphs.middleware.state import StepRecord
 from reflexion_graph.graphs.middleware.trial import TOOL_RECORD, OpenTrial, stand_in
-from reflexion_graph.models import first_that_fits, prepared
+from reflexion_graph.models import first_that_fits
+from reflexion_graph.models.inspection import prepared
 from reflexion_graph.nodes import Components
 from reflexion_graph.nodes.tool_calls import Acting, acting, call_tool
 from reflexion_graph.prompts.rules import without_rules

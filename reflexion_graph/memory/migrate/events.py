@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field, with_config
 
 from reflexion_graph.memory.history import ORIGINS
-from reflexion_graph.memory.records import ProposedRule, storable, timestamp
+from reflexion_graph.memory.records import Kind, ProposedRule, storable, timestamp
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 Microseconds = Annotated[int, Field(strict=True, ge=0, lt=2**57)]
@@ -21,25 +21,9 @@ _REVIEWS = ("approved", "rejected", "edited", "pinned")
 @with_config(ConfigDict(extra="forbid"))
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Event:
-    kind: Literal[
-        "written",  # The reflector wrote a lesson.
-        "proved",
-        "learned",
-        "merged",
-        "added",
-        "approved",
-        "rejected",
-        "edited",
-        "pinned",
-        "unpinned",
-        "wrong",
-        "retired",
-        "passed",
-        "failed",
-        "blamed",  # A failure that could retire the rule.
-        "verdict",  # Late feedback, which cancels the events of earlier verdicts on its run.
-        "undone",  # Cancels the earlier events of its batch.
-    ]
+    kind: Kind | Literal["written", "proved", "wrong", "passed", "failed", "blamed", "verdict"]
+    """A lesson is `written` and `proved`. `blamed` is a failure that could retire a rule. A `verdict` is late
+    feedback, and cancels the events of earlier ones on its run. `undone` cancels those of its batch."""
     key: str
     at: Microseconds
     ids: tuple[str, ...] = ()
@@ -71,8 +55,8 @@ class Log:
         # An event that names several rules may have been stored or exported in parts.
         parts = {}
         for event in map(_storable, events):
-            for ids in [(key,) for key in event.ids] or [()]:
-                parts[event.key, ids] = replace(event, ids=ids)
+            for part in [replace(event, ids=(key,)) for key in event.ids] or [event]:
+                parts[part.key, part.ids] = part
         self.events = sorted(parts.values(), key=lambda event: (event.at, event.key, event.ids))
         self.undos = {event.batch: event for event in self.events if event.kind == "undone"}
         kept = [event for event in self.events if not self.undo_of(event)]

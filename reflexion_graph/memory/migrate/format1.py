@@ -19,7 +19,8 @@ def events_of(lesson: Mapping[str, Any], record: Mapping[str, int]) -> Iterator[
     about = {name: lesson[name] for name in ("text", "task", "task_id", "run_id", "model")}
     first = Event(kind="written", key="", at=lesson["created"], **about)
     key = digest(first.task_id, first.task if first.task_id is None else None, wording(first.text))
-    happened = sorted((at, *name.replace("-behind", "").split(":", 1)) for name, at in record.items())
+    named = ((at, name.partition(":")) for name, at in record.items())
+    happened = sorted((at, kind.removesuffix("-behind"), cause) for at, (kind, _, cause) in named)
     last = {kind: at for at, kind, _ in happened}
     is_retired = last.get("retired", -1) > last.get("added", -1)
     rule = lesson["rule"]
