@@ -33,7 +33,7 @@ class Judge(WaitingEvaluator):
         use_reference: Show the model the task's `reference`, where it has one. Its reasoning could then give
             the answer away, so it goes to `details["reasoning"]` and not to the feedback.
         prompt: A template with `{criteria}`, `{conversation}`, `{task}`, `{steps}`, `{answer}` and
-            `{reference}`. It must ask for a last line that says `Verdict: PASS` or `Verdict: FAIL`.
+            `{reference}`. It must ask for a line that says `Verdict: PASS` or `Verdict: FAIL`.
     """
 
     def __init__(
