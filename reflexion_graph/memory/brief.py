@@ -124,7 +124,7 @@ def brief_for(
     shared = [in_use.shared_rules(layer, limits.policy_tokens) for layer in layers]
     own = in_use.own_rules(layers, owner)
     days = tuple((rule.has_started(), rule.has_expired()) for held in shared for rule in held.dated)
-    key = (*((held.namespace, held.version) for held in shared), days, tools, limits)
+    key = (*(held.reading for held in shared), days, tools, limits)
     is_shared = not own
     with _lock:
         if is_shared and key in _complete:
@@ -132,16 +132,16 @@ def brief_for(
 
     special = [rule for held in shared for rule in held.always_read]
     prompt = _Prompt(shared, [*special, *own])
-    own = list(filter(prompt.applies, own))
-    special = list(filter(prompt.applies, special))
+    own = [rule for rule in own if prompt.applies(rule)]
+    special = [rule for rule in special if prompt.applies(rule)]
     tied = [rule for rule in special if not set(rule.tools).isdisjoint(tools)]
     always = [rule for rule in special if rule.pinned] + [rule for rule in tied if rule.policy]
     policy = prompt.take_policy(always, limits.policy_tokens)
 
     prompt.room = limits.rule_tokens
     # If they do not all fit, the newest do.
-    shown_own = list(filter(prompt.take, reversed(own)))[::-1]
-    picked = list(filter(prompt.take, tied))
+    shown_own = [rule for rule in reversed(own) if prompt.take(rule)][::-1]
+    picked = [rule for rule in tied if prompt.take(rule)]
     is_complete = not any(held.vectors is None or any(map(prompt.lacks, held.rules)) for held in shared)
     matches = [] if is_complete or limits.max_rules == 0 else prompt.pick(_user_texts(messages), limits)
     picked += [match.rule for match in matches if match.shown]
@@ -234,11 +234,9 @@ class _Prompt:
             for held, text in product(self.shared, texts):
                 # In a small namespace, most of the nearest rules may be policy that is shown already.
                 count = picking.CANDIDATES + (0 if held.vectors is None else len(self.texts))
-                found |= {
-                    rule.text: (rule, vector)
-                    for rule, vector in held.nearest(text, count)
-                    if self.lacks(rule)
-                }
+                for rule, vector in held.nearest(text, count):
+                    if self.lacks(rule):
+                        found[rule.text] = rule, vector
             rules = [rule for rule, _ in found.values()]
             vectors = np.array([vector for _, vector in found.values()])
             scores = picking.scores(texts, rules, vectors, self.shared[-1].namespace.embedder)
@@ -286,9 +284,8 @@ def size(rule: Rule) -> int:
 
 def _for_agent(rules: Iterable[Rule]) -> tuple[Rule, ...]:
     """Without the task, which may be another user's words, and without a pattern that nobody approved."""
-    return tuple(
-        replace(rule, task="", forbid=rule.forbid if rule.pattern_approved else None)
-        if rule.task or rule.forbid
-        else rule
-        for rule in rules
-    )
+    shown = []
+    for rule in rules:
+        forbid = rule.forbid if rule.pattern_approved else None
+        shown.append(replace(rule, task="", forbid=forbid) if rule.task or rule.forbid else rule)
+    return tuple(shown)

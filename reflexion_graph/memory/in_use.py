@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Collection, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -41,6 +41,8 @@ class InUse:
     """A row for each rule, or `None` if the store holds more and does the searching."""
     is_stale: bool = False
     """Whether the store has just failed, so that asking it again would only cost time."""
+    reading: object = field(default_factory=object)
+    """Stands for these rules in the key of a cache, without keeping them alive."""
 
     @cached_property
     def policy(self) -> list[Rule]:

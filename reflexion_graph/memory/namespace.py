@@ -227,17 +227,9 @@ class Namespace:
         status = self.status()
         if rules:
             self._register(status, {}, has_rules=True)
-        table = self._table_of(Rule)
         self.backend.delete(self.table("changes"), lost_changes)
-        self.backend.delete(table, sorted(lost_rules))
-        stored = self.backend.get(
-            table, [each.id for each in rules if each.text not in vectors], vectors=True
-        )
-        known = {rule.text: vector for rule, vector in self._pairs(stored)}
-        known = self._vectors({rule.text for rule in rules}, known | dict(vectors))
-        self.backend.put(
-            table, [Row(each.id, as_json(each), tags_of(each), known[each.text]) for each in rules]
-        )
+        self.backend.delete(self._table_of(Rule), sorted(lost_rules))
+        self._put_rules(rules, vectors)
 
         news = []
         latest = max((change.revision for change in chain(*changes.values())), default=0)
@@ -249,20 +241,25 @@ class Namespace:
             news.append(Row("version", {"token": secrets.token_hex(8)}))
         self.backend.put(self.table("marks"), news)
 
+    def _put_rules(self, rules: Sequence[Rule], vectors: Mapping[str, Vector]) -> None:
+        table = self._table_of(Rule)
+        lacking = [rule.id for rule in rules if rule.text not in vectors]
+        stored = self._pairs(self.backend.get(table, lacking, vectors=True))
+        known = {rule.text: vector for rule, vector in stored} | dict(vectors)
+        known = self._vectors({rule.text for rule in rules}, known)
+        rows = [Row(rule.id, as_json(rule), tags_of(rule), known[rule.text]) for rule in rules]
+        self.backend.put(table, rows)
+
     def _register(self, status: Status, rows: Mapping[str, Any], *, has_rules: bool = False) -> None:
         """Add `rows` to the status, with what it must hold before the first record and the first rule."""
         rows = dict(rows)
+        if has_rules and status.embedder is None:
+            vector = [round(float(value) * _FINGERPRINT_SCALE) for value in self.embedder.fingerprint()]
+            rows["embedder"] = {"name": self.embedder.name, "dimensions": len(vector), "fingerprint": vector}
         if not status.exists:
             # Escaped, because a store refuses some characters.
             self.backend.put(NAMES, [Row(self._space, {"name": json.dumps(self.name)})])
             rows["header"] = {"format": FORMAT}
-        if has_rules and status.embedder is None:
-            rounded = [round(float(value) * _FINGERPRINT_SCALE) for value in self.embedder.fingerprint()]
-            rows["embedder"] = {
-                "name": self.embedder.name,
-                "dimensions": len(rounded),
-                "fingerprint": rounded,
-            }
         self.backend.put(self.table("marks"), [Row(key, value) for key, value in rows.items()])
 
     def _known_status(self) -> Status:

@@ -6,10 +6,10 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from pydantic_core import to_jsonable_python
 
-from reflexion_graph.memory import history
-from reflexion_graph.memory.contradictions import contradicted
+from reflexion_graph.memory import history, in_use
 from reflexion_graph.memory.namespace import Namespace
 from reflexion_graph.memory.records import (
     LIVE,
@@ -24,9 +24,11 @@ from reflexion_graph.memory.records import (
     timestamp,
 )
 from reflexion_graph.memory.rows import put_step
-from reflexion_graph.memory.wording import key_of
+from reflexion_graph.memory.wording import key_of, seem_to_contradict
 
 logger = logging.getLogger("reflexion_graph")
+
+_NEIGHBOURS = 8
 
 
 class Plan:
@@ -164,7 +166,7 @@ class Plan:
         """For a rule in use that is rejected or taken back."""
         for old in self.rules(rule.replaces) if rule.state == "promoted" else ():
             changes = history.uncancelled(self.changes(old.id))
-            if cancelled := [each.id for each in changes if each.fields.get("replaced_by") == rule.id]:
+            if cancelled := [each.id for each in changes if each.replaced_by == rule.id]:
                 self.change(old.id, "undone", cancels=cancelled)
 
     def cancel(self, changes: Sequence[Change]) -> None:
@@ -182,16 +184,23 @@ class Plan:
                 self.bring_back_replaced(rule)
 
     def flag_contradictions(self, rules: Sequence[Rule], ignored: Container[str] = ()) -> None:
-        for key, found in contradicted(self.namespace, rules).items():
-            others = self.rules(other for other in found if other not in ignored)
-            self._flag_conflicts(key, [rule.id for rule in others if rule.state == "promoted"])
+        """Flag each that seems to contradict a shared rule in use, or an earlier one of `rules`."""
+        rules = [rule for rule in rules if rule.user is None]
+        if not rules:
+            return
+        held = in_use.shared_rules(self.namespace)
+        vectors = np.array(self.namespace.embed([rule.text for rule in rules]))
+        for at, (rule, vector) in enumerate(zip(rules, vectors, strict=True)):
+            near = held.nearest(rule.text, _NEIGHBOURS)
+            near += [(rules[n], vectors[n]) for n in np.argsort(vectors[:at] @ vector)[-_NEIGHBOURS:]]
+            opposed = [other.id for other, theirs in near if _opposes(rule, other, float(vector @ theirs))]
+            others = self.rules(key for key in opposed if key not in ignored)
+            self._flag_conflicts(rule.id, [other.id for other in others if other.state == "promoted"])
 
     def save(self) -> None:
         """Write the changes, and flag each rule that now seems to contradict another in use."""
         self.flag_contradictions([rule for rule in self.rules(self.before) if self._is_restated(rule)])
-        replacements = {
-            each.rule: each.fields["replaced_by"] for each in self._new if each.kind == "replaced"
-        }
+        replacements = {each.rule: each.replaced_by for each in self._new if each.replaced_by}
         # Sources go first, so that erasing a user finds whatever a killed writer left.
         self.namespace.put(*self.records)
         self._write()
@@ -242,6 +251,12 @@ class Plan:
         ids = {old.id for old in olds}
         rivals = self.rules(rule.id for rule in self._waiting if not ids.isdisjoint(rule.replaces))
         return [rule for rule in rivals if rule.state == "pending" and rule.id not in {new.id, *ids}]
+
+
+def _opposes(rule: Rule, other: Rule, similarity: float) -> bool:
+    if other.id in (rule.id, *rule.hides) or rule.id in other.hides or other.has_expired():
+        return False
+    return rule.overlaps(other) and seem_to_contradict(rule.text, other.text, similarity)
 
 
 def batch_name(batch: str | None) -> str | None:
