@@ -13,7 +13,9 @@ _WORD = rf"(?:(?P<passed>{_PASS})|{_FAIL})"
 _LABEL = label("(?:(?:the|my) )?(?:(?:final|overall) )?(?:verdict|ruling)")
 _VALUE = re.compile(rf"(?i)\s*+{_WORD}(?=[ \t]*+(?:$|[\n.,:;!(\u2013\u2014\u3002]|- )).*")
 _BARE = re.compile(r"(?im)^[ \t]*+(?:(?P<passed>pass(?:ed)?)|fail(?:ed)?|(?-i:FAIL)[.,:; ].*)[.! ]*+$")
-_ANY_FAILURE = re.compile(rf"(?im)(?:verdict|ruling)\W++(?:{_FAIL})\b|^fail(?:ed)?[.! ]*+$|(?-i:\bFAIL\b)")
+_ANY_FAILURE = re.compile(
+    rf"(?im)(?:verdict|ruling)(?: is)?\W++(?:{_FAIL})\b|^fail(?:ed)?[.! ]*+$|(?-i:\bFAIL\b)"
+)
 _ONE_CRITERION = re.compile(r"(?im)criteri\w+ \W?\d|^\W*+\d++[.)]")
 _SCORE = re.compile(
     label("score").pattern + r" *(?P<points>\d{1,3}(?:\.\d{1,9})?)(?: ?(?:/|out of) ?(?P<top>[1-9]\d{0,2}))?",

@@ -32,7 +32,8 @@ _BULLET = re.compile(r"\s*(?:[-*+\u2022]|\d{1,2}[.)])\s+")
 _NOTHING = re.compile(
     r"""\W*(?:(?:none|n/a|nothing|no[ ](?:\w+[ ])?rules?)
     (?:[ ](?:is[ ]|are[ ]|was[ ]|can[ ]be[ ]|could[ ]be[ ]|to[ ])?
-       (?:needed|necessary|required|derived|learned|extracted|found|written|keep|add|remember)\b.*)?
+       (?:needed|necessary|required|derived|learned|extracted|found|written|keep|add|remember)
+       (?:[ ](?:here|because|since|(?:from|for|in)[ ](?:this|the[ ](?:feedback|conversation)))\b.*)?)?
     [`"'*>]*(?:[.;:!].*|\s+[-(\u2013\u2014].*|,[ ](?:because|as|since)[ ].*)?)?""",
     re.IGNORECASE | re.VERBOSE,
 )
