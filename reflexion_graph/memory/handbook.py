@@ -50,11 +50,10 @@ def settings_of(rule: Rule) -> dict[str, Any]:
 
 
 def export(namespace: Namespace, path: str | os.PathLike[str] | None) -> str:
-    plan = Plan(namespace)
     rules = sorted(_in_use(namespace), key=lambda rule: not rule.pinned)
     items = {rule.id: as_item(rule.text, settings_of(rule)) for rule in rules}
     if path is not None:
-        _update(Path(path), plan, rules, items)
+        _update(Path(path), Plan(namespace), rules, items)
     return "".join(items.values())
 
 
@@ -145,7 +144,7 @@ class _Import:
         earlier = _earlier_versions(new, list(gone.values()))
         for entry in new:
             if entry.line in earlier:
-                self._reword(gone.pop(earlier[entry.line]), entry)
+                self._change(gone.pop(earlier[entry.line]), entry)
             else:
                 self.difference.added.append(self._add(entry.text, entry.settings))
         # Last, since a long write comes in parts, and no agent may answer with neither old nor new.
@@ -194,8 +193,7 @@ class _Import:
     def _keep(self, rule: Rule, entry: Entry) -> None:
         wanted = self._settings(entry, rule)
         if wanted != settings_of(rule) and self.sync:
-            with _line_named(entry):
-                self.difference.changed.append((rule, self._with_settings(rule, wanted)))
+            self._change(rule, entry)
         elif rule.has_expired():
             self._skip(entry, f"expired, as rule {rule.id}")
         elif wanted != settings_of(rule):
@@ -203,25 +201,25 @@ class _Import:
         else:
             self.difference.unchanged.append(rule)
 
-    def _reword(self, old: Rule, entry: Entry) -> None:
+    def _change(self, old: Rule, entry: Entry) -> None:
+        """Give a rule the line's settings and, by replacing it, the line's words."""
         wanted = self._settings(entry, old)
+        is_reworded = wording_key(old.text) != wording_key(entry.text)
         with _line_named(entry):
-            new = self._add(entry.text, wanted | {"replaces": old.id})
+            rule = self._add(entry.text, wanted | {"replaces": old.id}) if is_reworded else old
             # A replacement inherits settings, which its line may have dropped.
-            self.difference.changed.append((old, self._with_settings(new, wanted)))
+            present = dict(Settings(**settings_of(rule)))
+            if changes := {name: value for name, value in Settings(**wanted) if value != present[name]}:
+                reviewing.edit(self.plan, rule.id, changes)
+        self.difference.changed.append((old, self.plan.known([rule.id])[0]))
         # One with dates leaves the old rule in use for the other days, but that line has gone too.
-        self._retire(old.id)
+        if is_reworded:
+            self._retire(old.id)
 
     def _add(self, text: str, keywords: Mapping[str, Any]) -> Rule:
         typed = rule_of({"text": text, "file": self.difference.file, **_those_set(keywords)})
         self.difference.extend(reviewing.add(self.plan, [typed]))
         return self.plan.known(self.difference[-1:])[0]
-
-    def _with_settings(self, rule: Rule, wanted: Mapping[str, Any]) -> Rule:
-        present = dict(Settings(**settings_of(rule)))
-        if changes := {name: value for name, value in Settings(**wanted) if value != present[name]}:
-            reviewing.edit(self.plan, rule.id, changes)
-        return self.plan.known([rule.id])[0]
 
     def _retire(self, key: str) -> None:
         [rule] = self.plan.known([key])

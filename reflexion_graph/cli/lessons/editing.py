@@ -8,15 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from reflexion_graph.cli.lessons.options import (
-    batch_option,
-    by_option,
-    check_batch,
-    command,
-    lessons,
-    user_option,
-    with_memory,
-)
+from reflexion_graph.cli.lessons.options import batch_option, by_option, check_batch, command, user_option
 from reflexion_graph.cli.lessons.showing import rule_card, show, tell, tell_conflicts
 from reflexion_graph.cli.options import together
 from reflexion_graph.core.text import counted
@@ -95,7 +87,7 @@ def _add_decision(name: str, done: str, summary: str, *, takes_batch: bool = Fal
         tell(f"{done} {counted(len(set(ids)), 'rule')}.")
         tell_conflicts(memory, ids)
 
-    added = lessons.command(name, help=summary)(with_memory(decide))
+    added = command(decide, name=name, help=summary)
     if takes_batch:
         batch_option(help="Every pending rule of this batch, in place of IDS.")(added)
 

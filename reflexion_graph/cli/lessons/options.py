@@ -56,9 +56,9 @@ def with_memory(function: Callable[..., None]) -> Callable[..., None]:
     return opened
 
 
-def command(function: Callable[..., None]) -> click.Command:
+def command(function: Callable[..., None], **attributes: Any) -> click.Command:
     """Make `function` a `lessons` command, which is passed the memory."""
-    return lessons.command()(with_memory(function))
+    return lessons.command(**attributes)(with_memory(function))
 
 
 def lessons_command(*words: str) -> str:
