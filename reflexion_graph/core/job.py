@@ -24,6 +24,9 @@ _NO_WORDS = "(An empty message.)"
 
 @dataclass(frozen=True)
 class Caller:
+    """The settings that a run was asked for with, and by whom."""
+
+    settings: Settings
     user: str | None = None
     thread: str | None = None
     traits: Mapping[str, Any] | None = None
@@ -32,15 +35,9 @@ class Caller:
 
 
 def read_job(
-    given: Mapping[str, Any],
-    actor_fields: Mapping[str, Any],
-    settings: Settings,
-    caller: Caller | None = None,
-    *,
-    takes_any_message: bool = False,
+    given: Mapping[str, Any], fields: Mapping[str, Any], caller: Caller, *, takes_any_message: bool = False
 ) -> Job:
-    """With `takes_any_message`, one that is empty or huge is the agent's own business, and is not refused."""
-    caller = caller or Caller()
+    """`fields` are the actor's own. With `takes_any_message`, an empty or huge one is left to the agent."""
     messages: Sequence[BaseMessage] = given.get("messages") or []
     task, message = _any_task(messages) if takes_any_message else _task(given.get("task"), messages)
     reference = _text("reference", given.get("reference"))
@@ -53,8 +50,9 @@ def read_job(
         turns = [(turn.type, turn.content) for turn in messages if turn is not message]
         images = attachments(message) if message else []
         # Added only where they are set, so that other tasks keep the ids that their stored lessons have.
-        who = filter(None, [caller.traits, [turn.name for turn in messages if turn.name], settings["user"]])
-        task_id = default_task_id(task, images, turns, reference, tests, data, actor_fields, *who)
+        names = [turn.name for turn in messages if turn.name]
+        who = filter(None, [caller.traits, names, caller.settings["user"]])
+        task_id = default_task_id(task, images, turns, reference, tests, data, fields, *who)
     return {
         "format": CHECKPOINT_FORMAT,
         "run_id": run_id,
@@ -64,8 +62,8 @@ def read_job(
         "reference": reference,
         "tests": tests,
         "data": data,
-        "actor_fields": dict(actor_fields),
-        "settings": settings,
+        "actor_fields": dict(fields),
+        "settings": caller.settings,
         "user": caller.user,
         "thread": caller.thread,
         "started": datetime.now(UTC).isoformat(),

@@ -13,15 +13,14 @@ from reflexion_graph.core.settings import Settings, settings_for_run
 from reflexion_graph.runtime.langgraph_internals import callers_config
 
 
-def caller(defaults: Settings, agent_state: Mapping[str, Any] | None) -> tuple[Settings, Caller]:
-    """The run's settings, and who it is for. With no `agent_state`, no lesson leaves the run."""
+def caller(defaults: Settings, agent_state: Mapping[str, Any] | None) -> Caller:
+    """With no `agent_state`, no lesson leaves the run."""
     config = get_config()
     settings = settings_for_run(defaults, config)
     thread = config.get("configurable", {}).get("thread_id")
     traits = None if agent_state is None else _traits(config, agent_state)
-    return settings, Caller(
-        user_of(settings["user"], config), None if thread is None else str(thread), traits
-    )
+    user = user_of(settings["user"], config)
+    return Caller(settings, user, None if thread is None else str(thread), traits)
 
 
 def user_of(setting: str | None, config: RunnableConfig) -> str | None:

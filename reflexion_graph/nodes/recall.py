@@ -34,7 +34,7 @@ async def recall(
 ) -> Update:
     """`inputs` are the fields of its own state that the actor takes."""
     fields = {name: value for name, value in state.items() if name in inputs}
-    job = read_job(state, fields, *caller(parts.settings, {}))
+    job = read_job(state, fields, caller(parts.settings, {}))
     if "task" in inputs:
         job["actor_fields"]["task"] = job["task"]
     run = await start(job, parts, calls)

@@ -10,7 +10,7 @@ from langchain_core.messages import BaseMessage, convert_to_messages, convert_to
 from reflexion_graph.actors.chat import Actor
 from reflexion_graph.bench.schema import TaskEntry
 from reflexion_graph.bench.strategies import Critic, Strategy
-from reflexion_graph.core.job import read_job
+from reflexion_graph.core.job import Caller, read_job
 from reflexion_graph.core.settings import Settings
 from reflexion_graph.evaluators.protocol import Evaluator
 from reflexion_graph.models.model import Chat
@@ -77,7 +77,8 @@ class Task:
 
 def checked_input(given: Mapping[str, Any]) -> dict[str, Any]:
     """`given` as the graph reads it, or the error that the graph would raise."""
-    job = read_job({**given, "messages": _messages(given.get("messages") or [])}, {}, cast("Settings", {}))
+    messages = _messages(given.get("messages") or [])
+    job = read_job({**given, "messages": messages}, {}, Caller(cast("Settings", {})))
     read = {"task": job["task"], "reference": job["reference"], "tests": job["tests"], "data": job["data"]}
     return {key: value for key, value in {**given, **read}.items() if value is not None}
 

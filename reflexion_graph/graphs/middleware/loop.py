@@ -44,7 +44,7 @@ class Loop:
         job = read_job(
             {**given, "messages": state["messages"]},
             {},
-            *caller(self.parts.settings, agents_own(state) if has_evaluator else None),
+            caller(self.parts.settings, agents_own(state) if has_evaluator else None),
             takes_any_message=not (has_evaluator and has_human),
         )
         return await start(job, self.parts, calls)
