@@ -3,7 +3,7 @@
 import difflib
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,6 +11,9 @@ from reflexion_graph.cli.options import SECONDS, open_memory, run_options
 from reflexion_graph.cli.reading import read_file, read_task
 from reflexion_graph.cli.running import run_task
 from reflexion_graph.cli.terminal import CouldNotRun, printable
+
+if TYPE_CHECKING:
+    from reflexion_graph.evaluators import ShellCheck
 
 
 @click.command()
@@ -48,38 +51,14 @@ def solve(task: str | None, **given: Any) -> None:
     tests = _given_tests(options)
 
     from reflexion_graph import create_reflexion
-    from reflexion_graph.evaluators import AllOf, ExactMatch, Judge, ShellCheck, UnitTests
-    from reflexion_graph.tools.sandbox import Sandbox
+    from reflexion_graph.evaluators import AllOf
 
-    settings: dict[str, Any] = {
-        "sandbox": Sandbox(confinement="unconfined" if options.unconfined else "auto")
-    }
-    if options.timeout:
-        settings["timeout"] = options.timeout
-    evaluators: list[Any] = []
-    if _runs_tests(options):
-        writer = options.model if options.write_tests else None
-        unit_tests = UnitTests(writer=writer, language=options.language or "python", **settings)
-        if not unit_tests.trusted_tests(task, tests) and not writer:
-            raise CouldNotRun(
-                "There are no tests, and the task has no examples. Give --test or --write-tests."
-            )
-        evaluators.append(unit_tests)
-    if options.check:
-        settings |= {"allow_read": options.allow_read, "allow_network": options.allow_network}
-        shell_check = ShellCheck(options.check, file=options.file, folder=options.folder or ".", **settings)
-        evaluators.append(shell_check)
+    evaluators, shell_check = _evaluators(options, task, tests)
+    if shell_check:
         task = shell_check.with_file(task)
-        path = Path(options.folder or "", options.file or "").expanduser()
-        old_lines = _lines(path)
-        if not path.is_file():
+        if not _file(options).is_file():
             new = printable(options.file or "answer.txt")
             click.echo(f"The answer goes to {new}, a new file. Name a file to mend with --file.", err=True)
-    if options.judge:
-        evaluators.append(Judge(options.model, options.judge))
-    elif options.reference:
-        evaluators.append(ExactMatch())
-
     graph = create_reflexion(
         options.model,
         evaluator=evaluators[0] if len(evaluators) == 1 else AllOf(*evaluators),
@@ -91,9 +70,8 @@ def solve(task: str | None, **given: Any) -> None:
     )
     inputs = {"task": task, "tests": tests, "reference": options.reference}
     answer = run_task(graph, inputs, asking=options.model, as_json=options.as_json)
-    if options.write:
-        shell_check.write(answer)
-        _show_written(printable(options.file), old_lines, _lines(path))
+    if shell_check and options.write:
+        _write(shell_check, answer, options)
 
 
 def _refuse_mistakes(options: SimpleNamespace) -> None:
@@ -123,11 +101,49 @@ def _given_tests(options: SimpleNamespace) -> list[str] | str:
     return [text, *options.test] if options.test else text
 
 
-def _lines(path: Path) -> list[str]:
-    return path.read_text("utf-8-sig", errors="replace").splitlines() if path.is_file() else []
+def _evaluators(
+    options: SimpleNamespace, task: str, tests: list[str] | str
+) -> tuple[list[Any], "ShellCheck | None"]:
+    """All that judge the answer, and the one of them that runs --check."""
+    from reflexion_graph.evaluators import ExactMatch, Judge, ShellCheck, UnitTests
+    from reflexion_graph.tools.sandbox import Sandbox
+
+    sandbox = Sandbox(confinement="unconfined" if options.unconfined else "auto")
+    settings = {"sandbox": sandbox, "timeout": options.timeout} if options.timeout else {"sandbox": sandbox}
+    evaluators: list[Any] = []
+    shell_check = None
+    if _runs_tests(options):
+        writer = options.model if options.write_tests else None
+        unit_tests = UnitTests(writer=writer, language=options.language or "python", **settings)
+        if not unit_tests.trusted_tests(task, tests) and not writer:
+            raise CouldNotRun(
+                "There are no tests, and the task has no examples. Give --test or --write-tests."
+            )
+        evaluators.append(unit_tests)
+    if options.check:
+        settings |= {"allow_read": options.allow_read, "allow_network": options.allow_network}
+        shell_check = ShellCheck(options.check, file=options.file, folder=options.folder or ".", **settings)
+        evaluators.append(shell_check)
+    if options.judge:
+        evaluators.append(Judge(options.model, options.judge))
+    elif options.reference:
+        evaluators.append(ExactMatch())
+    return evaluators, shell_check
 
 
-def _show_written(name: str, old: list[str], new: list[str]) -> None:
-    for line in difflib.unified_diff(old, new, name, name, lineterm=""):
+def _file(options: SimpleNamespace) -> Path:
+    return Path(options.folder or "", options.file or "").expanduser()
+
+
+def _write(shell_check: "ShellCheck", answer: str, options: SimpleNamespace) -> None:
+    """Save the answer, and show what changed."""
+    name = printable(options.file)
+    old = _lines(_file(options))
+    shell_check.write(answer)
+    for line in difflib.unified_diff(old, _lines(_file(options)), name, name, lineterm=""):
         click.secho(printable(line), fg={"+": "green", "-": "red"}.get(line[:1]), err=True)
     click.echo(f"Wrote {name}.", err=True)
+
+
+def _lines(path: Path) -> list[str]:
+    return path.read_text("utf-8-sig", errors="replace").splitlines() if path.exists() else []
