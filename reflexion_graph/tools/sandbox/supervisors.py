@@ -58,7 +58,7 @@ class Supervisor:
                 return ProcessResult(*json.loads(replies.readline()))
         except (ConnectionError, ValueError):
             self.stop()
-            if group:  # Its watcher may have been killed.
+            if group:  # A supervisor that was killed has left it running.
                 with suppress(OSError):
                     os.killpg(group, signal.SIGKILL)
             cause = self._process.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]

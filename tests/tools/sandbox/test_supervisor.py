@@ -1,4 +1,4 @@
-"""The supervisor outlives its runs, so it must keep nothing of them, and they must not outlive it."""
+"""The supervisor and its forker serve many runs, which must learn nothing of each other, nor outlive them."""
 
 import asyncio
 import secrets
@@ -28,21 +28,24 @@ def test_a_run_leaves_no_secret_in_the_memory_that_later_runs_inherit(result):
     ran = result("import os", "print(os.environ['KEY']); assert False", sandbox=Sandbox(env={"KEY": secret}))
     assert secret in ran.output
     supervisor = supervisors._idle[True][-1]
-    memory = b"".join(memory_of(supervisor._process.pid))
+    [forker] = psutil.Process(supervisor._process.pid).children()
+    memory = b"".join(memory_of(forker.pid))
     assert str(supervisor.scratch).encode() in memory
     assert secret.encode() not in memory
 
 
 @pytest.mark.parametrize("ending", ["kill", "terminate"])
-async def test_a_run_ends_with_its_supervisor(ending, scratch, eventually, alive):
+@pytest.mark.parametrize("which", [[0], [1], [1, 0]], ids=["forker", "supervisor", "both"])
+async def test_a_run_ends_with_its_supervisor(ending, which, scratch, eventually, alive):
     command = "sleep 600 & echo $$ $! > new; mv new ids; wait"
     running = asyncio.create_task(run_command(command, scratch, timeout=600, calls=AWAITED))
     await asyncio.to_thread(eventually, (scratch / "ids").exists)
     shell, child = map(int, (scratch / "ids").read_text().split())
     ancestors = psutil.Process(shell).parents()
-    for process in ancestors[: ancestors.index(psutil.Process())]:
+    assert ancestors[2] == psutil.Process()
+    for place in which:
         with suppress(psutil.NoSuchProcess):
-            getattr(process, ending)()
+            getattr(ancestors[place], ending)()
     with pytest.raises(SandboxError, match="stopped"):
         await running
     eventually(lambda: not alive(shell) and not alive(child))

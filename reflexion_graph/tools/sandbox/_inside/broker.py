@@ -1,4 +1,4 @@
-"""A watcher's answers to the system calls that a filter cannot judge alone. See seccomp_unotify(2)."""
+"""The supervisor's answers to the system calls that a filter cannot judge alone. See seccomp_unotify(2)."""
 
 import ctypes
 import errno

@@ -5,7 +5,7 @@ import os
 
 def remove(folder: str | os.PathLike[str]) -> None:
     """Remove a folder, even if parts of it are locked or nested too deeply for Python."""
-    # Imported late, since each module in the supervisor slows every fork.
+    # Imported late, since each module in the forker slows every fork.
     import shutil
 
     try:

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 
 _SET_PDEATHSIG, _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS = 1, 36, 38
@@ -52,10 +53,16 @@ def fork(work: Callable[[], object], *, quiet: bool = False) -> int:
         work()
         os._exit(0)
     except Exception as error:
-        if not quiet:
+        if not (quiet or isinstance(error, ConnectionError)):  # A closed socket only says to stop.
             os.write(2, f"{type(error).__name__}: {error}\n".encode())
     finally:
         os._exit(1)
+
+
+def kill_group(group: int) -> None:
+    # macOS says PermissionError of a group that holds only ended processes.
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, signal.SIGKILL)
 
 
 def own_shared_memory() -> bool:

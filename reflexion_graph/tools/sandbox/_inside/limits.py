@@ -1,4 +1,4 @@
-"""A job's limits: the kernel holds each process to them, and a watcher samples the totals."""
+"""A job's limits: the kernel holds each process to them, and the supervisor samples the totals."""
 
 import math
 import os
@@ -23,7 +23,7 @@ def restrict(job: Job) -> None:
         resource.RLIMIT_CORE: 0,
         resource.RLIMIT_NOFILE: _OPEN_FILES,
         resource.RLIMIT_FSIZE: job.disk_mb * MEGABYTE,
-        # Only reached if the watcher and the caller are both killed.
+        # Only reached if the supervisor and the caller are both killed.
         resource.RLIMIT_CPU: math.ceil(job.timeout + 1) * _CORES,
     }
     if sys.platform == "linux":
@@ -42,7 +42,7 @@ class Watch:
     """Adds up what a job's processes use. The files that were there at the start do not count."""
 
     def __init__(self, job: Job) -> None:
-        self._job = job
+        self.job = job
         # The harness starts in an empty folder.
         files, size = _stored(job.writable, math.inf) if job.argv else (0, 0)
         self._most_files = files + job.files
@@ -52,7 +52,7 @@ class Watch:
 
     def exceeded(self, group: int) -> str | None:
         """A sentence on a limit that the process group has exceeded."""
-        job = self._job
+        job = self.job
         if time.monotonic() < self._next_sample:
             return None
         # Waiting for a core does not count, so that a busy machine fails no test.
@@ -70,13 +70,13 @@ class Watch:
 
     def _exceeded_on_disk(self, members: list[int]) -> str | None:
         started = time.process_time()
-        files, size = _stored(self._job.writable, self._most_files)
+        files, size = _stored(self.job.writable, self._most_files)
         size += _deleted_but_open(members)
         # A large project is walked less often, so that watching takes a tenth of a core at most.
         self._next_walk = time.monotonic() + 10 * (time.process_time() - started)
         if files > self._most_files:
-            return f"Stopped: it made more than {self._job.files} files."
-        return f"Stopped: it wrote more than {self._job.disk_mb} MB." if size > self._most_bytes else None
+            return f"Stopped: it made more than {self.job.files} files."
+        return f"Stopped: it wrote more than {self.job.disk_mb} MB." if size > self._most_bytes else None
 
 
 def _stored(roots: list[str], most_files: float) -> tuple[int, int]:

@@ -32,7 +32,7 @@ def _fail(code: int) -> bytes:
     return _step(_RETURN, 0x00050000 | code)
 
 
-_ALLOW, _ASK_WATCHER = _step(_RETURN, 0x7FFF0000), _step(_RETURN, 0x7FC00000)
+_ALLOW, _ASK_SUPERVISOR = _step(_RETURN, 0x7FFF0000), _step(_RETURN, 0x7FC00000)
 _REFUSE, _PRETEND, _ABSENT = _fail(errno.EPERM), _fail(0), _fail(errno.ENOSYS)
 
 
@@ -68,10 +68,10 @@ def _rules(abi: int, network: bool) -> dict[str, bytes]:
         "clone": _when(0, [0], _ALLOW, mask=_CLONE_NEWUSER) + _REFUSE,
         "prctl": _when(0, [_SET_DUMPABLE], _REFUSE) + _ALLOW,
         "ioctl": _when(1, _HARMLESS_IOCTLS, _ALLOW) + _fail(errno.ENOTTY),
-        " ".join(METADATA): _ASK_WATCHER,
+        " ".join(METADATA): _ASK_SUPERVISOR,
     }
     if abi < landlock.GUARDS_SIGNALS:
-        groups[" ".join(SIGNALS)] = _ASK_WATCHER
+        groups[" ".join(SIGNALS)] = _ASK_SUPERVISOR
         groups["fcntl"] = _when(1, [_SET_OWNER, _SET_OWNER_EX], _REFUSE) + _ALLOW
     if abi < landlock.GUARDS_TRUNCATE:
         groups["truncate"] = _REFUSE
@@ -100,7 +100,7 @@ def program(abi: int, network: bool) -> ctypes.Array[ctypes.c_char]:
 
 
 def enforce(abi: int, network: bool) -> int:
-    """Filter this process and its descendants. Returns the descriptor that the watcher listens on."""
+    """Filter this process and its descendants. Returns the descriptor that the supervisor listens on."""
     code = program(abi, network)
     described = struct.pack("HP", len(code) // 8, ctypes.addressof(code))
     return call("syscall", numbers()["seccomp"], _SET_FILTER, _NEW_LISTENER, described)

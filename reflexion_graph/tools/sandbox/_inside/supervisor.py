@@ -1,11 +1,9 @@
-"""The supervisor: a small, warm interpreter that runs one job at a time, for the socket on its input.
+"""The supervisor: has the forker start one job at a time, holds it to its limits, and returns its result.
 
-It never reads a job itself, so no run finds another's secrets in the memory that it inherits. It forks a
-watcher for each, which forks the job's first process, holds it to its limits, and sends back the result.
-When the socket closes, as the caller cancels or dies, the job is killed and the scratch folder removed.
+It reads jobs from the socket on its standard input. When that closes, because the caller cancelled or died,
+it kills the job, removes its scratch folder and exits.
 """
 
-import gc
 import json
 import os
 import select
@@ -16,127 +14,76 @@ from contextlib import suppress
 
 from . import broker, harness, kernel, landlock, limits, seccomp
 from .folders import remove
-from .job import NOT_FOUND, Job, Output, ProcessResult, out_of_time
+from .forker import NUMBER, serve
+from .job import Job, Output, ProcessResult, out_of_time
 
 
 def main() -> None:
     scratch = sys.argv[2]
     confines = sys.argv[3] == "True"
+    would_hide_scratch = scratch.startswith(f"{kernel.SHARED_MEMORY}/")
+    has_shared_memory = confines and not would_hide_scratch and kernel.own_shared_memory()
+    if confines:
+        seccomp.program(landlock.version(), False)  # Cached now, so that no job has to build it.
+    harness.warm_up()
+    forker, theirs = socket.socketpair()
+    forker_id = kernel.fork(lambda: serve(theirs, forker, has_shared_memory))
+    theirs.close()
     caller = socket.socket(fileno=0)
     signal.signal(signal.SIGTERM, lambda *_: caller.shutdown(socket.SHUT_RD))  # As if the caller had left.
     try:
-        would_hide_scratch = scratch.startswith(f"{kernel.SHARED_MEMORY}/")
-        has_shared_memory = confines and not would_hide_scratch and kernel.own_shared_memory()
-        if confines:
-            seccomp.program(landlock.version(), False)  # Cached now, so that no fork has to build it.
-        harness.warm_up()
-        # A collection in a child would otherwise copy every page that it shares with the supervisor.
-        gc.freeze()
-        status = 0
-        while status == 0:
-            _, status = os.waitpid(kernel.fork(lambda: _serve(caller, has_shared_memory)), 0)
+        with forker, suppress(ConnectionError):
+            for request in caller.makefile("rb"):
+                job = Job(*json.loads(request))
+                if has_shared_memory:
+                    job.writable.append(kernel.SHARED_MEMORY)
+                caller.sendall(json.dumps(_run(job, caller, forker)).encode() + b"\n")
     finally:
+        os.waitpid(forker_id, 0)
         remove(scratch)
 
 
-def _serve(caller: socket.socket, has_shared_memory: bool) -> None:
-    """Be the watcher of the next job."""
-    if not (request := caller.makefile("rb").readline()):
-        sys.exit()
-    job = Job(*json.loads(request))
-    if has_shared_memory:
-        job.writable.append(kernel.SHARED_MEMORY)
-    if sys.platform == "linux":
-        kernel.adopt_orphans()
-    caller.sendall(json.dumps(_run(job, caller)).encode() + b"\n")
-    if has_shared_memory:
-        kernel.renew_shared_memory()
-
-
-def _run(job: Job, caller: socket.socket) -> ProcessResult:
+def _run(job: Job, caller: socket.socket, forker: socket.socket) -> ProcessResult:
     watch = limits.Watch(job)
     output = Output(job.output_bytes)
-    printed, prints = os.pipe()
-    ours, theirs = socket.socketpair()
-    child = kernel.fork(lambda: _start(job, caller, theirs, prints))
-    theirs.close()
+    forker.sendall(f" {json.dumps(job)}\n".encode())
+    started, descriptors, _, _ = socket.recv_fds(forker, NUMBER.size, 2)
+    if not descriptors:
+        sys.exit()  # The job could not be confined, and its process has said why.
+    [group] = NUMBER.unpack(started)
     try:
-        confined, listeners, _, _ = socket.recv_fds(ours, 1, 1)
-        if not confined:
-            sys.exit()  # The child has said why.
-        ended = _pipe_woken_by(signal.SIGCHLD)
-        events = select.poll()
-        for descriptor in caller.fileno(), ended, printed, *listeners:
-            events.register(descriptor, select.POLLIN)
-        while (exit_code := _reap(child)) is None and not (limit := watch.exceeded(child)):
-            for ready, event in events.poll(limits.PAUSE * 1000):
-                if ready == caller.fileno():
-                    sys.exit()
-                elif ready == ended:
-                    os.read(ended, 4096)
-                elif ready == printed:
-                    output.add(os.read(printed, 1 << 16))
-                elif event & select.POLLIN:
-                    broker.answer(ready, child, job.writable)
+        caller.sendall(b"%d\n" % group)  # So that the caller can kill the job if this process is killed.
+        limit = _wait(watch, group, output, caller.fileno(), forker.fileno(), *descriptors)
     finally:
-        _kill(child)
-    os.set_blocking(printed, False)
+        kernel.kill_group(group)
+    if not (ended := forker.recv(NUMBER.size)):
+        sys.exit()  # The forker was killed.
+    os.set_blocking(descriptors[0], False)
     with suppress(BlockingIOError):
-        output.add(os.read(printed, 1 << 20))
-    if exit_code is None:
-        return ProcessResult(-signal.SIGKILL, output.text(), limit == out_of_time(job), limit)
-    return ProcessResult(exit_code, output.text())
+        output.add(os.read(descriptors[0], 1 << 20))
+    for descriptor in descriptors:
+        os.close(descriptor)
+    exit_code = -signal.SIGKILL if limit else NUMBER.unpack(ended)[0]
+    return ProcessResult(exit_code, output.text(), limit == out_of_time(job), limit)
 
 
-def _start(job: Job, caller: socket.socket, watcher: socket.socket, prints: int) -> None:
-    """Become the job's first process."""
-    os.setsid()
-    caller.sendall(b"%d\n" % os.getpid())  # So that the caller can kill the job if its watcher is killed.
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    os.chdir(job.folder)
-    limits.restrict(job)
-    listeners = []
-    if job.landlock:
-        landlock.enforce(job.landlock, job.readable, [*job.writable, os.devnull])
-        kernel.die_with_parent()
-        listeners.append(seccomp.enforce(job.landlock, job.network))
-    for source, standard in (os.open(os.devnull, os.O_RDONLY), 0), (prints, 1), (prints, 2):
-        os.dup2(source, standard)
-    socket.send_fds(watcher, [b"1"], listeners)
-    os.closerange(3, 1024)
-    if not job.argv:
-        os.environ.clear()
-        os.environ.update(job.env)
-        harness.main()
-    for ignored_by_python in signal.SIGPIPE, signal.SIGXFSZ:
-        signal.signal(ignored_by_python, signal.SIG_DFL)
-    try:
-        os.execvpe(job.argv[0], job.argv, job.env)
-    except OSError as error:
-        os.write(2, f"{job.argv[0]}: {error.strerror}\n".encode())
-        os._exit(NOT_FOUND)
-
-
-def _pipe_woken_by(number: int) -> int:
-    woken, wake = os.pipe()
-    os.set_blocking(wake, False)
-    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
-    signal.signal(number, lambda *_: None)
-    return woken
-
-
-def _reap(child: int) -> int | None:
-    """Collect the processes that have ended, and return the exit code of `child` if it is one of them."""
-    while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-        if ended[0] == child:
-            return os.waitstatus_to_exitcode(ended[1])
-    return None
-
-
-def _kill(group: int) -> None:
-    # macOS says PermissionError of a group that holds only ended processes.
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(group, signal.SIGKILL)
-    with suppress(ChildProcessError):
-        while True:
-            os.waitpid(-group, 0)
+def _wait(
+    watch: limits.Watch, group: int, output: Output, caller: int, forker: int, printed: int, *listeners: int
+) -> str | None:
+    """Wait for the job to end, or to exceed a limit, which is returned."""
+    events = select.poll()
+    for descriptor in caller, forker, printed, *listeners:
+        events.register(descriptor, select.POLLIN)
+    while not (limit := watch.exceeded(group)):
+        for ready, event in events.poll(limits.PAUSE * 1000):
+            if ready == caller:
+                sys.exit()
+            elif ready == forker:
+                return None
+            elif ready in listeners and event & select.POLLIN:
+                broker.answer(ready, group, watch.job.writable)
+            elif ready == printed and (chunk := os.read(printed, 1 << 16)):
+                output.add(chunk)
+            else:
+                events.unregister(ready)
+    return limit
