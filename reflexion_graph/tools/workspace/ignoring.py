@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
 
@@ -35,11 +36,24 @@ def ignored_in(folder: Path) -> set[str]:
     if not (shutil.which("git") or repository_around(folder) or (folder / ".gitignore").exists()):
         return set()
     options = ("--others", "--ignored", "--exclude-standard", "--directory")
-    found = ignoring_git(folder).paths("-C", str(folder), "ls-files", "-z", *options)
+    found = _ignoring_git(folder).paths("-C", str(folder), "ls-files", "-z", *options)
     return {name.rstrip("/") for name in found}
 
 
-def ignoring_git(folder: Path) -> Git:
+def ignored_if_added(names: Collection[str], folder: Path) -> set[str]:
+    """Which new files the user's git would ignore. Each submodule is asked about its own."""
+    by_place = defaultdict[Path, list[str]](list)
+    for name in names:
+        place = next((each for each in Path(name).parents if (folder / each / ".git").exists()), Path())
+        by_place[place].append(Path(name).relative_to(place).as_posix())
+    return {
+        (place / name).as_posix()
+        for place, own in by_place.items()
+        for name in ignored_among(own, folder / place, _ignoring_git(folder / place), "--no-index")
+    }
+
+
+def _ignoring_git(folder: Path) -> Git:
     """The user's repository. Where there is none, or it ignores all of `folder`, only `.gitignore` counts."""
     git = repository_around(folder)
     if git and (folder == git.work_tree or not ignored_among([folder.name], folder.parent, git)):

@@ -58,7 +58,6 @@ class Scratch:
         self.path = cleanup.enter_context(scratch_folder())
         self._plugin = self.path / "plugin"
         _install_plugin(self._plugin)
-        self._readable = [Path(path).expanduser().resolve() for path in project.sandbox.readable]
 
     def copy(self) -> Path:
         copy = self.path / "copy" / (self.listing.folder.name or "project")
@@ -80,9 +79,9 @@ class Scratch:
         sandbox = self.project.sandbox
         folder = self.listing.folder
         packages = [folder / name for name in self.listing.packages]
-        readable = [*self._readable, *readable, *packages]
+        granted = [*sandbox.readable, *readable, *packages]
         if sandbox.confinement == "container":
-            return replace(sandbox, readable=readable)
+            return replace(sandbox, readable=granted)
         own = [path for path in packages if path.parent == folder and path.name != "node_modules"]
         # A project with an environment never gets our pytest, which lacks its packages and may skip tests.
         programs = user_path() if own else search_path()
@@ -97,7 +96,7 @@ class Scratch:
             env |= {"UV_NO_SYNC": "1", "UV_PROJECT_ENVIRONMENT": str(own[0])}
         env |= sandbox.env
         env["PYTHONPATH"] = _joined(env["PYTHONPATH"], self._plugin)
-        return replace(sandbox, readable=[*readable, self._plugin], env=env)
+        return replace(sandbox, readable=[*granted, self._plugin], env=env)
 
 
 def as_line(command: Command) -> str:

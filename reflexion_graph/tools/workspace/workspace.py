@@ -12,7 +12,7 @@ from reflexion_graph.runtime.calls import Calls
 from reflexion_graph.runtime.files import File, FileChange, read_file
 from reflexion_graph.tools.workspace import patches
 from reflexion_graph.tools.workspace.git import GitError
-from reflexion_graph.tools.workspace.ignoring import ignored_among, ignoring_git
+from reflexion_graph.tools.workspace.ignoring import ignored_among, ignored_if_added
 from reflexion_graph.tools.workspace.listing import CACHES, matches
 from reflexion_graph.tools.workspace.result import CheckResult
 from reflexion_graph.tools.workspace.snapshot import Snapshot
@@ -110,8 +110,7 @@ class Workspace:
         paths = self._names(changed)
         names = {name for name in paths if not name.endswith("/") and self.snapshot.listing.is_source(name)}
         if added := names.intersection(self._names(new)):
-            original = self.snapshot.folder
-            names -= ignored_among(added, original, ignoring_git(original), "--no-index")
+            names -= ignored_if_added(added, self.snapshot.folder)
             names -= ignored_among(added, self.folder, self.git, "--no-index")
         return {paths[name] for name in names}
 

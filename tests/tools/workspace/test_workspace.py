@@ -155,6 +155,13 @@ def test_a_file_in_a_submodule_can_be_mended(tmp_path, shop, repository):
     assert dropped == ["vendor/library/a.log"]
 
 
+def test_a_submodule_says_which_of_its_own_new_files_are_ignored(shop, repository):
+    make(shop / "library", {"code.py": ""})
+    make(shop, {".git/info/exclude": "outer.txt", "library/.git/info/exclude": "inner.txt"}, commit=False)
+    diff, dropped = edited(repository, "echo 1 > library/outer.txt; echo 2 > library/inner.txt")
+    assert (named(diff), dropped) == (["library/outer.txt"], ["library/inner.txt"])
+
+
 def test_links_that_lead_outside_and_a_virtual_environment_stay_out_of_the_diff(tmp_path, shop, repository):
     make(tmp_path / "data", {"rows.csv": "1\n"}, commit=False)
     shell(shop, 'ln -s ../data data; ln -s shop/rates.py inner; ln -s "$PWD/shop/totals.py" absolute')
