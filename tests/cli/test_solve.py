@@ -125,6 +125,15 @@ def test_writing_shows_the_diff_and_keeps_an_edit_made_meanwhile():
     assert "changed meanwhile" in refused.stderr
 
 
+def test_a_file_below_a_tilde_is_not_called_new(tmp_path, monkeypatch):
+    monkeypatch.setattr(Path, "expanduser", lambda path: Path(str(path).replace("~", str(tmp_path), 1)))
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project/n.py").write_text("N = 1\n")
+    with MockOpenAI("N = 2"):
+        result = solve("Raise N.", "--check", "true", "--folder", "~/project", "--file", "n.py")
+    assert (result.exit_code, "a new file" in result.stderr) == (0, False)
+
+
 def test_a_broken_evaluator_has_status_2_and_the_answer_is_not_lost():
     with MockOpenAI("Roses are red."):
         result = solve("Write a poem.", "--judge", "It rhymes.")

@@ -302,3 +302,10 @@ def test_an_edit_made_while_the_model_thinks_is_not_overwritten(project, at_once
     with pytest.raises(RuntimeError, match="changed meanwhile"):
         evaluator(Attempt(task, RIGHT)) if at_once else evaluator.write(RIGHT)
     assert (project / "src/calc.py").read_text() == f"{OLD}# Mine."
+
+
+def test_an_answer_that_is_a_test_file_is_checked_with_one_run(project, monkeypatch):
+    copies, copy_to = [], listing.Listing.copy_to
+    monkeypatch.setattr(listing.Listing, "copy_to", lambda *given: copies.append(copy_to(*given)))
+    assert check("true", project, "import calc", file="test_new.py").passed
+    assert len(copies) == 1
