@@ -13,25 +13,20 @@ from reflexion_graph.tools.sandbox.session import in_session
 
 _LONGEST_RESULT = 8000
 
-_Code = Annotated[str, "A whole Python script."]
-
 
 def python_tool(*, timeout: float = 10, sandbox: Sandbox | None = None) -> BaseTool:
     """A tool that runs a script and returns what it printed. Errors and timeouts are results too."""
     check_timeout(timeout)
     sandbox = sandbox or Sandbox()
 
-    async def output(code: str, calls: Calls) -> str:
+    async def arun(code: str, calls: Calls = AWAITED) -> str:
         result, _ = await in_session(lambda session: ask_harness(session, timeout, code), sandbox, calls)
         if text := result.output.rstrip():
             return shorten(text, _LONGEST_RESULT)
         return f"The script printed nothing, and exited with status {result.exit_code}."
 
-    def run(code: _Code) -> str:
-        return run_blocking(output(code, BLOCKING))
-
-    async def arun(code: _Code) -> str:
-        return await output(code, AWAITED)
+    def run(code: Annotated[str, "A whole Python script."]) -> str:
+        return run_blocking(arun(code, BLOCKING))
 
     description = (
         "Run a Python script, and get back what it prints and the value of its last expression. "

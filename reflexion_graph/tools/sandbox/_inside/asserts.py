@@ -12,7 +12,7 @@ from types import CodeType, CoroutineType
 from typing import Any
 
 _SCALARS = frozenset({int, float, complex, bool, str, bytes, type(None)})
-_DICT_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
+_DICT_VIEWS: tuple[type[Any], ...] = (type({}.keys()), type({}.values()), type({}.items()))
 _COLLECTIONS: tuple[type[Any], ...] = (list, tuple, set, frozenset, deque, *_DICT_VIEWS)
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _DISPLAYS = (ast.List, ast.Tuple, ast.Set, ast.Dict)
