@@ -37,8 +37,8 @@ def holds_older_format(namespace: Namespace) -> bool:
         return bool(backend.search(("reflexion", log_key(namespace)), limit=1))
     assert isinstance(backend, ChromaBackend)
     database = backend.database()
-    has_log = bool(database.rows(LOGS, where={"group": log_key(namespace)}, limit=1))
-    return has_log or database.use(LEDGER + ledger_key(namespace), lambda ledger: ledger.count()) is not None
+    has_log = bool(database.find(LOGS, {"group": log_key(namespace)}, limit=1))
+    return has_log or database.has(LEDGER + ledger_key(namespace))
 
 
 def ledger_key(namespace: Namespace) -> str:

@@ -1,5 +1,7 @@
 import io
 import os
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -184,6 +186,17 @@ def test_an_erasure_that_names_no_id_or_a_list_does_not_pass_for_done(quick):
         quick.forget([key])
     with pytest.raises(ValueError, match="forget_user"):
         quick.forget(user="her")
+
+
+def test_erasure_saves_no_index_since_a_kill_would_damage_it_and_spares_other_collections(tmp_path):
+    with chromadb.PersistentClient(tmp_path) as client:
+        client.create_collection("theirs", embedding_function=None).add(["a"], [[1.0]], documents=["Theirs."])
+    memory = ChromaMemory(tmp_path, embeddings=WORDS)
+    memory.add("Be kind.")
+    memory.forget(memory.add("Offer tea."))
+    assert not list(tmp_path.rglob("*.pickle"))
+    with closing(sqlite3.connect(tmp_path / "chroma.sqlite3")) as database:
+        assert "Theirs." in str(database.execute("SELECT metadata FROM embeddings_queue").fetchall())
 
 
 def test_erasure_clears_what_an_index_saved_of_uninitialised_memory(tmp_path):

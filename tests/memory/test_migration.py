@@ -218,18 +218,18 @@ def test_an_upgrade_that_stops_while_it_deletes_leaves_no_part_of_an_entry_behin
 
     def stopping(folder, name, ids):
         delete(folder, name, ids)
-        rows = folder.rows(LOGS, where={"group": LOG})
+        rows = folder.find(LOGS, {"group": LOG})
         if name == LOGS and not any("parts" in row.value for row in rows):
             raise KeyboardInterrupt
 
-    assert any("parts" not in row.value for row in database.rows(LOGS, where={"group": LOG}))
+    assert any("parts" not in row.value for row in database.find(LOGS, {"group": LOG}))
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         patched.setattr(Folder, "delete", stopping)
         patched.setattr(
             "reflexion_graph.memory.migrate.stores.batches", lambda ids, _: [[key] for key in ids]
         )
         memory.rules()
-    assert database.rows(LOGS, where={"group": LOG}) == []
+    assert database.find(LOGS, {"group": LOG}) == []
     assert_whole_2(memory)
 
 

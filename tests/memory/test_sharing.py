@@ -215,6 +215,17 @@ def test_a_folder_is_reopened_only_when_another_process_has_written_more_than_a_
     assert (len(memory.brief("Hi").rules), len(opened)) == (3, 2)
 
 
+def test_a_users_turn_on_an_unchanged_folder_asks_chroma_nothing(monkeypatch):
+    memory = ChromaMemory(embeddings=BagOfWords())
+    memory.add("Answer in German.", user="u1")
+    before = memory.brief("Hi", user="u1")
+    with monkeypatch.context() as patched:
+        patched.setattr("chromadb.Collection.get", lambda *given, **named: pytest.fail("It was asked."))
+        assert memory.brief("Hi", user="u1") == before
+    python("ChromaMemory(embeddings=BagOfWords()).add('Be brief.', user='u1')").communicate()
+    assert texts(memory.brief("Hi", user="u1").rules) == ["Answer in German.", "Be brief."]
+
+
 def test_a_forked_child_is_told_why_it_cannot_use_its_parents_folder():
     code = """
 import os, signal

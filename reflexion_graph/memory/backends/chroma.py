@@ -7,21 +7,25 @@
 A row's metadata holds its tags, and its record as JSON in the numbered keys `0`, `1`, ...
 """
 
+import hashlib
 import json
 import os
+import threading
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import partial
+from operator import methodcaller
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from cachetools import LRUCache
 
 from reflexion_graph.memory.backends import SHARED, Row, Table, batches
 from reflexion_graph.memory.backends.database import Collections, Database
-from reflexion_graph.memory.backends.folder import Folder, folder_at
+from reflexion_graph.memory.backends.folder import folder_at
 from reflexion_graph.memory.backends.server import Headers, Server, address, server_at
 from reflexion_graph.memory.embedder import Vector
 
@@ -31,6 +35,10 @@ _BYTES_PER_DOCUMENT = 16_000
 _BYTES_PER_CALL = 1_000_000
 _VALUES_PER_FILTER = 100
 _CHEAPEST_INDEX = {"max_neighbors": 4, "ef_construction": 4}
+_ROWS_PER_ANSWER = 200
+
+_lock = threading.Lock()
+_answers = LRUCache[object, list[Row]](4_000, getsizeof=lambda rows: len(rows) + 1)
 
 
 @dataclass(frozen=True)
@@ -64,10 +72,7 @@ class ChromaBackend:
         return str(self.place)
 
     def get(self, table: Table, keys: Sequence[str], *, vectors: bool = False) -> list[Row]:
-        some_ids = batches(_ids(table, keys), self.database(table).rows_per_call)
-        return [
-            row for ids in some_ids for row in self._read(table, ids=ids, limit=len(ids), vectors=vectors)
-        ]
+        return self._read(table, Database.get, _ids(table, keys), vectors)
 
     def find(
         self,
@@ -78,16 +83,9 @@ class ChromaBackend:
         vectors: bool = False,
         limit: int | None = None,
     ) -> list[Row]:
-        if tag is not None:
-            filters = [{tag: {"$in": some}} for some in batches(_ids(table, values), _VALUES_PER_FILTER)]
-            return [
-                row for each in filters for row in self._read(table, where=each, vectors=vectors, limit=limit)
-            ]
-        # Every recall reads the marks. A folder can tell that they are the same without opening Chroma.
-        database = self.database(table)
-        if table.name == "marks" and isinstance(database, Folder) and (stamp := database.stamp()):
-            return _marks(self, table, stamp)
-        return self._read(table, where={"table": _id(table, "")}, vectors=vectors, limit=limit)
+        ids = _ids(table, values if tag else [""])
+        filters = [{tag or "table": {"$in": some}} for some in batches(ids, _VALUES_PER_FILTER)]
+        return [row for where in filters for row in self._read(table, Database.find, where, vectors, limit)]
 
     def put(self, table: Table, rows: Sequence[Row]) -> None:
         database = self.database(table)
@@ -105,15 +103,15 @@ class ChromaBackend:
         self.database(table).delete(_collection(table), _ids(table, keys))
 
     def nearest(self, table: Table, text: str, vector: Vector, count: int) -> list[Row]:
-        database, name = self.database(table), _collection(table)
+        database = self.database(table)
+        name = _collection(table)
         shared = {SHARED[0]: _id(table, SHARED[1])}
 
         def search(asked: int, where: Any = None) -> list[Row]:
-            found = database.use(
-                name, lambda rules: rules.query(vector, n_results=asked, where=where, include=[])
-            )
+            query = methodcaller("query", vector, n_results=asked, where=where, include=[])
+            found = database.use(name, query)
             ids = [key for key in found["ids"][0] if key.startswith(_id(table, ""))][:count] if found else []
-            rows = database.rows(name, ids=ids, limit=len(ids), vectors=True) if ids else []
+            rows = database.get(name, ids, vectors=True)
             return [_decoded(table, row) for row in rows if shared.items() <= row.value.items()]
 
         # A filter makes Chroma's search fifty times slower, and a large namespace is often most of the rows.
@@ -137,13 +135,19 @@ class ChromaBackend:
         # Uses have a database of their own, since each write makes other processes reopen it.
         return folder_at(self.place / "uses" if table and table.name == "uses" else self.place, self.timeout)
 
-    def _read(self, table: Table, **selection: Any) -> list[Row]:
-        return [_decoded(table, row) for row in self.database(table).rows(_collection(table), **selection)]
-
-
-@lru_cache(1_024)
-def _marks(backend: ChromaBackend, table: Table, stamp: bytes) -> list[Row]:
-    return backend.find(table, "table", [""])
+    def _read(self, table: Table, read: Callable[..., list[Row]], *selection: object) -> list[Row]:
+        """Every recall repeats a few small reads, which are kept until the database's stamp changes."""
+        database = self.database(table)
+        stamp = database.stamp()
+        key = (self.place, table, stamp, hashlib.sha256(repr(selection).encode()).digest())
+        with _lock:
+            rows = _answers.get(key)
+        if rows is None:
+            rows = [_decoded(table, row) for row in read(database, _collection(table), *selection)]
+            if stamp and len(rows) <= _ROWS_PER_ANSWER:
+                with _lock:
+                    _answers[key] = rows
+        return list(rows)
 
 
 def _collection(table: Table) -> str:

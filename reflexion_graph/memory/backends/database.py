@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -39,6 +40,10 @@ class Database(ABC):
         """Keeps other workers out, where that is possible."""
         return nullcontext()
 
+    def stamp(self) -> bytes | None:
+        """Something quick to read that changes with every write, if there is such a thing."""
+        return None
+
     def is_read_only(self) -> bool:
         return False
 
@@ -46,24 +51,38 @@ class Database(ABC):
         """Read from a collection, if there is one of that name."""
         return self.read(lambda collections: collections.use(name, request))
 
-    def rows(
-        self, name: str, *, vectors: bool = False, limit: int | None = None, **selection: Any
+    def has(self, name: str) -> bool:
+        return self.use(name, lambda collection: collection.count()) is not None
+
+    def get(self, name: str, ids: Sequence[str], vectors: bool = False) -> list[Row]:
+        """Each row has its metadata as its value."""
+        return [
+            row for some in batches(ids, self.rows_per_call) for row in self._page(name, vectors, ids=some)
+        ]
+
+    def find(
+        self, name: str, where: Any = None, vectors: bool = False, limit: int | None = None
     ) -> list[Row]:
-        """The rows that Chroma's `ids` or `where` select, each with its metadata as its value."""
         size = min(self.rows_per_call, limit or self.rows_per_call)
         rows: list[Row] = []
         while True:
-            page = self.use(name, partial(_page, vectors, limit=size, offset=len(rows), **selection)) or []
+            page = self._page(name, vectors, where=where, limit=size, offset=len(rows))
             rows += page
             if len(page) < size or (limit and len(rows) >= limit):
                 return rows
 
     def delete(self, name: str, ids: Sequence[str]) -> None:
-        def request(some: list[str], collections: Collections) -> None:
-            collections.use(name, lambda collection: collection.delete(some))
-
         for some in batches(ids, self.rows_per_call):
-            self.write(partial(request, some))
+            self.write(partial(Collections.use, name=name, request=methodcaller("delete", some)))
+
+    def _page(self, name: str, vectors: bool, **selection: Any) -> list[Row]:
+        include: Any = ["metadatas", "embeddings"] if vectors else ["metadatas"]
+        found: Any = self.use(name, lambda collection: collection.get(include=include, **selection))
+        rows = []
+        for at, key in enumerate(found["ids"] if found else []):
+            vector = found["embeddings"][at].astype(np.float32) if vectors else None
+            rows.append(Row(key, found["metadatas"][at] or {}, vector=vector))
+        return rows
 
 
 class Collections:
@@ -111,15 +130,6 @@ def settings() -> Settings:
     # A project's .env is about the project's own Chroma, if it has one.
     given: dict[str, Any] = {"_env_file": None, "anonymized_telemetry": False}
     return Settings(**given)
-
-
-def _page(vectors: bool, collection: Any, **selection: Any) -> list[Row]:
-    found = collection.get(include=["metadatas", "embeddings"] if vectors else ["metadatas"], **selection)
-    rows = []
-    for at, key in enumerate(found["ids"]):
-        vector = found["embeddings"][at].astype(np.float32) if vectors else None
-        rows.append(Row(key, found["metadatas"][at] or {}, vector=vector))
-    return rows
 
 
 def _close(client: Any, opening_process: int) -> None:

@@ -13,10 +13,8 @@ import shutil
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 from weakref import WeakValueDictionary
 
 from cachetools import LRUCache, cached
@@ -69,7 +67,6 @@ class Folder(Database):
             request(collections)
 
     def stamp(self) -> bytes | None:
-        """Quick to read, and changed by every write."""
         try:
             with self._stamp.open("rb", buffering=0) as file:
                 return file.read(16)
@@ -81,17 +78,11 @@ class Folder(Database):
         return not is_writable and os.access(self._database, os.R_OK)
 
     def scrub(self) -> None:
-        """Deleted text stays in Chroma's write log, and in its files."""
         with self.held():
             self._check_writable(_RESERVE + 2 * self._database.stat().st_size)
-            # Chroma trims its log when it saves an index, and reads this setting only as it opens.
-            self._write_to_each(lambda each: each.modify(configuration={"hnsw": {"sync_threshold": 2}}))
-            self._close()
-            self._write_to_each(lambda each: each.delete(["nothing", "nothing else"]))
-            self._write_to_each(lambda each: each.modify(configuration={"hnsw": {"sync_threshold": 1_000}}))
             self._close()
             scrubbing.compact(self._database)
-            self.scrub_indexes()
+            scrubbing.clear_unused_slots(self._database)
 
     def scrub_indexes(self) -> None:
         if self._database.is_file():
@@ -113,11 +104,8 @@ class Folder(Database):
             raise self._explained(TimeoutError())
         try:
             self._create()
-            with (
-                nullcontext()
-                if self.is_read_only()
-                else self._processes.acquire(seconds, poll_interval=0.005)
-            ):
+            can_lock = not self.is_read_only()
+            with self._processes.acquire(seconds, poll_interval=0.005) if can_lock else nullcontext():
                 yield
         except StoreError:
             raise
@@ -129,11 +117,6 @@ class Folder(Database):
             raise
         finally:
             self._threads.release()
-
-    def _write_to_each(self, request: Callable[[Any], object]) -> None:
-        for collection in self.read(Collections.all) or []:
-            if collection.name.startswith("reflexion-"):
-                self.write(partial(Collections.use, name=collection.name, request=request))
 
     def _create(self) -> None:
         if not self._path.is_dir():

@@ -9,14 +9,24 @@ _OUR_SEGMENTS = """
     SELECT segments.id, collections.name FROM segments JOIN collections ON collection = collections.id
     WHERE collections.name LIKE 'reflexion-%'
 """
+_BLANK_APPLIED_WRITES = """
+    UPDATE embeddings_queue SET metadata = '{}' WHERE seq_id <= (
+        SELECT applied.seq_id FROM max_seq_id AS applied
+        JOIN segments ON segment_id = segments.id JOIN collections ON collection = collections.id
+        WHERE name LIKE 'reflexion-%' AND scope = 'METADATA' AND topic LIKE '%/' || collection
+    )
+"""
 _HEADER = struct.Struct("=i16xQQ64x")
 """Of an hnswlib index: its version, how many slots are taken, and the bytes of each."""
 _BYTES_PER_LENGTH = 4
 
 
 def compact(database: Path) -> None:
-    """Deleted text stays in the full-text index and in free pages."""
+    """Deleted text stays in the write log, in the full-text index and in free pages."""
     with closing(sqlite3.connect(database, isolation_level=None)) as connection:
+        # The log is kept for the vector index, which needs no text. Saving that index would trim the log
+        # too, but a kill during the save would damage it.
+        connection.execute(_BLANK_APPLIED_WRITES)
         connection.execute(
             "INSERT INTO embedding_fulltext_search(embedding_fulltext_search) VALUES ('optimize')"
         )

@@ -14,7 +14,7 @@ import numpy as np
 from langgraph.store.base import PutOp
 from pydantic import TypeAdapter
 
-from reflexion_graph.memory.backends import Backend, batches
+from reflexion_graph.memory.backends import Backend, Row, batches
 from reflexion_graph.memory.backends.chroma import ChromaBackend
 from reflexion_graph.memory.backends.database import Collections, Database
 from reflexion_graph.memory.backends.langgraph import StoreBackend
@@ -57,7 +57,7 @@ def older_namespaces(backend: Backend) -> list[str]:
     assert isinstance(backend, ChromaBackend)
     database = backend.database()
     ledgers = [each for each in database.read(Collections.all) or [] if each.name.startswith(LEDGER)]
-    headers = map(json.loads, _texts(_rows(database, LOGS, where={"group": "headers"})))
+    headers = map(json.loads, _texts(_by_name(database.find(LOGS, {"group": "headers"}))))
     return [each["namespace"] for each in headers] + [
         json.loads(each.metadata["namespace"]) for each in ledgers
     ]
@@ -72,7 +72,7 @@ def _store_log(backend: StoreBackend, key: str) -> Stored:
 
 def _chroma_log(database: Database, key: str) -> Stored:
     """An entry is a row, and a long one goes on in further rows, which are written before it."""
-    rows = _rows(database, LOGS, where={"group": key})
+    rows = _by_name(database.find(LOGS, {"group": key}))
     firsts = [name for name, row in rows.items() if "parts" in row]
     # Further rows go first, since only their entry's first row tells them from a write that is under way.
     names = [key, *(part for name in firsts for part in _later_parts(rows[name])), *firsts]
@@ -81,7 +81,7 @@ def _chroma_log(database: Database, key: str) -> Stored:
         for some in batches(list(dict.fromkeys(names)), database.rows_per_call):
             with database.held():
                 # An old worker starts its numbers again once the log is gone.
-                now = _rows(database, LOGS, ids=some)
+                now = _by_name(database.get(LOGS, some))
                 database.delete(LOGS, [name for name in now if name == key or now[name] == rows.get(name)])
 
     return _log(_texts(rows), delete)
@@ -99,9 +99,9 @@ def _log(entries: Iterable[str], delete: Callable[[], object]) -> Stored:
 
 def _ledger(database: Database, key: str) -> Stored:
     """Format 1 has three collections for a namespace. Its ledger has rows for lessons and their events."""
-    rows = _rows(database, LEDGER + key)
+    rows = _by_name(database.find(LEDGER + key))
     # Another process may have finished the upgrade while we read, and part of a ledger would mislead.
-    if database.use(LEDGER + key, lambda ledger: ledger.count()) is None:
+    if not database.has(LEDGER + key):
         rows = {}
     happened = defaultdict[str, dict[str, int]](dict)
     for name, row in rows.items():
@@ -118,14 +118,14 @@ def _ledger(database: Database, key: str) -> Stored:
 
     def delete() -> None:
         with database.held():
-            if _rows(database, LEDGER + key) == rows:
+            if _by_name(database.find(LEDGER + key)) == rows:
                 database.write(drop)
 
     return Stored(events, embedder, delete)
 
 
-def _rows(database: Database, name: str, **selection: Any) -> Rows:
-    return {row.key: row.value for row in database.rows(name, **selection)}
+def _by_name(rows: Iterable[Row]) -> Rows:
+    return {row.key: row.value for row in rows}
 
 
 def _texts(rows: Rows) -> list[str]:
