@@ -196,9 +196,26 @@ def test_a_rule_that_was_proposed_again_replaces_what_either_proposal_named():
     assert states(memory) == {"Rule old.": "replaced", "Rule new.": "promoted"}
 
 
+def test_rejecting_a_rule_brought_back_what_it_replaced_when_it_was_learned_again():
+    events = [("learned", "old"), ("added", "new"), ("learned", "new", {"replaces": ["old"]})]
+    assert states(upgraded_from(*events))["Rule old."] == "replaced"
+    assert states(upgraded_from(*events, ("rejected", "new")))["Rule old."] == "promoted"
+
+
 def test_a_rule_that_came_back_because_a_person_edited_it_is_policy():
     memory = upgraded_from(("learned", "old"), ("learned", "new", {"replaces": ["old"]}), ("edited", "old"))
     assert texts(memory.brief("Hello").policy_rules) == ["Rule old."]
+
+
+def test_a_pinned_rule_that_was_replaced_and_came_back_is_pinned():
+    memory = upgraded_from(
+        ("added", "old"),
+        ("pinned", "old"),
+        ("added", "new", {"replaces": ["old"]}),
+        ("learned", "old", {"pending": True}),
+        ("learned", "old"),
+    )
+    assert [(rule.state, rule.pinned) for rule in memory.get("old")] == [("promoted", True)]
 
 
 @pytest.mark.parametrize(("pending", "state"), [(False, "promoted"), (True, "replaced")])

@@ -51,14 +51,18 @@ class Rules:
             fields["replaces"] = replaces
         if event.kind == "added":
             fields["flag"] = None
+        # A rule that had been replaced came back with its pin.
+        if known.pinned and not event.pending and any(old.id == key for _, old in self._claims):
+            fields |= {"pinned": True, "policy": True}
         self._add(event, key, event.kind, fields, self._source(event))
-        if self._log.counts(event) and (known.state != "rejected" or event.kind == "added"):
-            self._claim(event, event.replaces)
-            if event.kind == "learned":
-                self._unapproved.setdefault(key, set()).update(event.replaces)
-            # A proposal of a live rule now changes nothing, but then it added to what the rule replaces.
-            if event.pending and event.replaces and known.state in LIVE:
-                self._add(event, key, "flagged", {"replaces": replaces})
+        if not self._log.counts(event) or (known.state == "rejected" and event.kind != "added"):
+            return
+        self._claim(event, event.replaces)
+        if event.kind == "learned":
+            self._unapproved.setdefault(key, set()).update(event.replaces)
+        # Learning a known rule again may now change nothing, but then it added to what the rule replaces.
+        if (rule := self.rule(key)) and list(rule.replaces) != replaces:
+            self._add(event, key, "flagged", {"replaces": replaces})
 
     def review(self, event: Event, rule: Rule) -> None:
         approval = {"text": rule.text, "policy": True, "flag": None}
@@ -85,7 +89,8 @@ class Rules:
         """All the changes, with those by which rules were replaced, or retired since they kept failing."""
         for event, old in self._claims:
             # A learned rule could only flag one that a person stood behind, even by a later edit.
-            is_edited = any(change.kind == "edited" for change in self._changes[old.id])
+            later = (change for change in self._changes[old.id] if change.revision > self._revisions[event])
+            is_edited = any(change.kind == "edited" for change in later)
             if event.kind == "learned" and (event.pending or old.reviewed or is_edited):
                 self._add(event, old.id, "flagged", {"flag": _FLAG.format(event.ids[0])})
             else:
