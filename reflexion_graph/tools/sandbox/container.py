@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -18,6 +19,8 @@ _ENGINE_FAILED = 125
 # The container ends with its first process, and that ends when the client's input closes. So a timeout, a
 # cancellation and a killed caller all stop it, which killing the client alone would not.
 _UNTIL_INPUT_CLOSES = """
+eval "$REFLEXION_ENV" 2>/dev/null
+unset REFLEXION_ENV
 exec 3<&0
 "$@" </dev/null 3<&- &
 job=$!
@@ -56,13 +59,17 @@ class Container(Launcher):
             _mount(str(INSIDE), f"/reflexion/{INSIDE.name}", "readonly"),
             *(_mount(path, target, "readonly") for path, target in shown.items()),
             "--workdir=/scratch",
-            *(f"--env={name}={value}" for name, value in env.items()),
+            "--env=REFLEXION_ENV",  # Taken from the client's, since `ps` shows a command line to everyone.
             "--entrypoint=sh",
         ]
         command = job.argv or ["python3", *inside("harness", "/reflexion")]
         argv = [engine, "run", *options, str(self._sandbox.image), "-c", _UNTIL_INPUT_CLOSES, "sh", *command]
+        # One each, so that a name which no shell can hold does not take the others with it.
+        exports = "\n".join(
+            shlex.join(["command", "export", f"{name}={value}"]) for name, value in env.items()
+        )
         # The client needs the user's environment to find its engine. The container gets none of it.
-        result = super().run(job._replace(argv=argv, env=dict(os.environ)))
+        result = super().run(job._replace(argv=argv, env={**os.environ, "REFLEXION_ENV": exports}))
         if result.exit_code == _ENGINE_FAILED:
             raise SandboxError(f"The container did not start: {result.printed.strip()}")
         return result

@@ -65,6 +65,14 @@ def test_a_container_is_locked_down(install, results):
     assert {"--network=none", "--read-only", "--cap-drop=ALL", "--memory=2048m", "--rm"} <= set(arguments())
 
 
+def test_a_containers_variables_arrive_as_text_and_are_on_no_command_line(install, result):
+    arguments = install("docker", DOCKER)
+    value = "it's $(a) `secret`\n"
+    sandbox = Sandbox(confinement="container", image="python:3.13", env={"a-b": "", "TOKEN": value})
+    assert result("import os", f"assert os.environ['TOKEN'] == {value!r}", sandbox=sandbox).passed
+    assert not any("secret" in argument for argument in arguments())
+
+
 def test_a_container_that_does_not_start_is_no_wrong_answer(install, result):
     install("docker", DOCKER)
     with pytest.raises(SandboxError, match="No such image"):
