@@ -17,6 +17,7 @@ def rule_of(keywords: Mapping[str, Any]) -> Rule:
     """The rule that a person typed, from the keywords of `Playbook.add`."""
     fields = checked_fields(keywords)
     old = fields.pop("replaces", None)
+    fields["task"] = fields.get("task") or ""
     return Rule(id="", origin="person", replaces=(old,) if old else (), **fields)
 
 
@@ -50,7 +51,7 @@ def checked_outcome(outcome: Outcome) -> Outcome:
         lesson=outcome.lesson and storable(outcome.lesson),
         feedback=storable(outcome.feedback, MAX_FEEDBACK),
         reply=storable(outcome.reply, MAX_FEEDBACK),
-        task_id=outcome.task_id and storable(outcome.task_id),
+        task_id=None if outcome.task_id is None else storable(outcome.task_id),
         run_id=storable(outcome.run_id),
         model=outcome.model and storable(outcome.model),
         user=user_id(outcome.user),

@@ -40,7 +40,7 @@ class Plan:
         """Each rule that was changed, as it was."""
         self.records: list[Source | Lesson] = []
         """To be written with the changes."""
-        self._by = by and storable(by, 200)
+        self._by = None if by is None else storable(by, 200)
         self._batch = batch_name(batch)
         self._revision = namespace.catch_up().revision
         self._changes: dict[str, list[Change]] = {}

@@ -27,7 +27,9 @@ class Step(NamedTuple):
 
 def put_step(record: Change | Source | Use | Lesson, rules: Iterable[str] = ()) -> Step:
     settled = [record.rule] if isinstance(record, Change) else list(rules)
-    return Step(TABLES[type(record)], record.id, as_json(record), tags_of(record), settled)
+    value = as_json(record)
+    _ADAPTERS[type(record)].validate_python(value)  # A row that cannot be read would fail every later call.
+    return Step(TABLES[type(record)], record.id, value, tags_of(record), settled)
 
 
 def delete_step(record: Change | Source | Use | Lesson) -> Step:

@@ -219,3 +219,21 @@ def test_a_lesson_that_is_written_again_while_another_run_proves_it_stays_proved
     monkeypatch.setattr(StoreBackend, "get", overtaken)
     draft(quick)
     assert [each.state for each in quick.lessons()] == ["promoted"]
+
+
+@pytest.mark.filterwarnings("ignore:Pydantic serializer warnings")
+@pytest.mark.parametrize(
+    ("feedback", "field"),
+    [(late(RULE, passed=0.5), "passed"), (late(RULE, replaces=3, user="u1", trusted=False), "replaces")],
+)
+def test_a_value_of_the_wrong_type_is_refused_and_leaves_the_namespace_readable(quick, feedback, field):
+    with pytest.raises(ValueError, match=field):
+        quick.record(feedback)
+    assert (quick.brief("Hi", user="u1").rules, quick.rules(None), quick.lessons()) == ((), [], [])
+
+
+def test_an_id_of_zero_and_a_missing_task_are_stored_as_text(quick):
+    lesson = draft(quick, task_id=0)
+    key = quick.add(RULE, user="u1", task=None, by=0)
+    assert quick.recall(TASK, task_id="0") == [lesson]
+    assert (quick.get(key)[0].task, quick.history(key)[0].by) == ("", "0")
