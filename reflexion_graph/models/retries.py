@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 
 from langchain_core.exceptions import ContextOverflowError, ModelError
 from langgraph.errors import GraphBubbleUp
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception
 
 from reflexion_graph.models.errors import as_model_error, headers_of, sdk_would_retry
 from reflexion_graph.models.inspection import has_retry_wrapper, has_sdk_retries, keys_of, name_of
@@ -33,42 +32,23 @@ async def with_retries(call: Callable[[], Awaitable[Output]], chat_model: object
 
     What the model has already retried is not retried again. A failure is raised as a `ModelError`.
     """
-    try:
-        return await call()
-    except Exception as error:  # Most calls work, so tenacity is set up only now.
-        first_error = error
-    return await _retried(first_error, call, chat_model, calls)
-
-
-async def _retried(
-    first_error: Exception, call: Callable[[], Awaitable[Output]], chat_model: object, calls: Calls
-) -> Output:
-    def as_failure(error: BaseException) -> ModelError | None:
-        if isinstance(error, GraphBubbleUp) or not isinstance(error, Exception):
-            return None
-        return as_model_error(error, name_of(chat_model), keys_of(chat_model))
-
-    def may_pass(error: BaseException) -> bool:
-        failure = as_failure(error)
-        if failure is None or not failure.is_retryable or has_retry_wrapper(chat_model):
-            return False
-        return not (has_sdk_retries(chat_model) and sdk_would_retry(error, failure))
-
-    def log(state: RetryCallState) -> None:
-        logger.info("Trying again in %.1f s. %s", state.upcoming_sleep, as_failure(_error_of(state)))
-
-    tries = AsyncRetrying(retry=retry_if_exception(may_pass), sleep=calls.sleep, before_sleep=log, **BACKOFF)
-    try:
-        async for attempt in tries:
-            with attempt:
-                if attempt.retry_state.attempt_number == 1:
-                    raise first_error
-                return await call()
-    except Exception as error:
-        if (failure := as_failure(error)) is None:
+    tries = 0
+    while True:
+        tries += 1
+        try:
+            return await call()
+        except GraphBubbleUp:
             raise
-    assert failure is not None
-    raise failure  # Out here, so that the provider's error, which may hold a key, is not its context.
+        except Exception as error:
+            failure = as_model_error(error, name_of(chat_model), keys_of(chat_model))
+            if failure is None:
+                raise
+            is_final = _gives_up(error, tries) or not _is_ours_to_retry(error, failure, chat_model)
+            wait = _wait(error, tries)
+        if is_final:
+            raise failure  # Out here, the provider's error, which may hold a key, is in no context or local.
+        logger.info("Trying again in %.1f s. %s", wait, failure)
+        await calls.sleep(wait)
 
 
 async def first_that_fits(ask: Callable[[Size], Awaitable[Output]], sizes: Iterable[Size]) -> Output:
@@ -85,24 +65,28 @@ async def first_that_fits(ask: Callable[[Size], Awaitable[Output]], sizes: Itera
     raise overflow
 
 
-def _gives_up(state: RetryCallState) -> bool:
-    return state.attempt_number >= TRIES or _retry_after(_error_of(state)) > LONGEST_WAIT
+def _is_ours_to_retry(error: Exception, failure: ModelError, chat_model: object) -> bool:
+    if not failure.is_retryable or has_retry_wrapper(chat_model):
+        return False
+    return not (has_sdk_retries(chat_model) and sdk_would_retry(error, failure))
 
 
-def _wait(state: RetryCallState) -> float:
-    asked = _retry_after(_error_of(state))
+def _gives_up(error: BaseException, tries: int) -> bool:
+    return tries >= TRIES or _retry_after(error) > LONGEST_WAIT
+
+
+def _wait(error: BaseException, tries: int) -> float:
+    asked = _retry_after(error)
     # The jitter keeps runs that failed together from coming back together.
-    return asked + FIRST_WAIT * 2.0 ** (state.attempt_number - 1) * random.uniform(0 if asked else 0.5, 1)
+    return asked + FIRST_WAIT * 2.0 ** (tries - 1) * random.uniform(0 if asked else 0.5, 1)
 
 
-BACKOFF: dict[str, Any] = {"stop": _gives_up, "wait": _wait, "reraise": True}
-"""Keywords for tenacity: how long to wait after a failed HTTP request, and when to give up."""
-
-
-def _error_of(state: RetryCallState) -> BaseException:
-    error = state.outcome.exception() if state.outcome else None
-    assert error is not None
-    return error
+BACKOFF: dict[str, Any] = {
+    "stop": lambda state: _gives_up(state.outcome.exception(), state.attempt_number),
+    "wait": lambda state: _wait(state.outcome.exception(), state.attempt_number),
+    "reraise": True,
+}
+"""The same waits as keywords for tenacity, for other HTTP requests."""
 
 
 def _retry_after(error: BaseException) -> float:

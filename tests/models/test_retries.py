@@ -140,6 +140,9 @@ def test_a_given_models_key_is_in_no_part_of_the_error():
         ask(ChatOpenAI(model="any", api_key=key).bind(temperature=0))
     assert key not in "".join(traceback.format_exception(raised.value))
     assert (raised.value.__cause__, raised.value.__context__) == (None, None)
+    # An error tracker sends the local variables of each frame too.
+    frames = traceback.TracebackException.from_exception(raised.value, capture_locals=True).stack
+    assert [frame.name for frame in frames[1:] if key in str(frame.locals)] == []
 
 
 @pytest.mark.parametrize(("room", "asked"), [(8, [8]), (3, [8, 4, 2]), (1, [8, 4, 2])])
