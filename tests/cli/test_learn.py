@@ -234,3 +234,11 @@ def test_an_unrated_chat_whose_user_sent_only_a_picture_is_no_error():
         learn()
 
     assert server.requests == []
+
+
+def test_the_failures_of_one_task_are_not_reflected_on_side_by_side():
+    save(*(row(good, reply=f"{days} days.", task_id=good) for good in GOODS[:2] for days in (30, 60)))
+    with MockOpenAI(reflect) as server:
+        learn("--concurrency", 1)
+
+    assert [re.search(r"return my (\w+)", prompt)[1] for prompt in server.prompts] == GOODS[:2] * 2

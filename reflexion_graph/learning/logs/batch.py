@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -64,7 +65,7 @@ class Batch:
         for row in self.rows:
             if row.passed and row.task_id:
                 passes[row.task_id, row.user] = passes[row.task_id, None] = row.messages
-        for row in sorted(self.rows, key=_turn):
+        for row in _in_order(self.rows):
             # An unreviewed rule serves the row's user at once, so it must not be made of another's words.
             user = None if self.trusted else row.user
             contrast = passes.get((row.task_id, user)) if row.passed is False else None
@@ -134,8 +135,18 @@ def latest(rows: Sequence[LogRow]) -> list[LogRow]:
     return list(standing.values())
 
 
-def _turn(row: LogRow) -> float:
-    """Rows that cost nothing come first, and rows that say when they happened come last, oldest first."""
-    if row.passed and not row.remarks:
-        return -math.inf
-    return row.at.timestamp() if row.at else 0
+def _in_order(rows: Sequence[LogRow]) -> list[LogRow]:
+    """Rows that cost nothing come first, and rows that say when they happened come last, oldest first.
+
+    The rows of one task are kept apart. Side by side, no reflection would see the rules of the one before.
+    """
+    seen = Counter[str]()
+
+    def place(row: LogRow) -> tuple[float, int]:
+        if row.passed and not row.remarks:
+            return -math.inf, 0
+        task = row.task_id or row.run
+        seen[task] += 1
+        return row.at.timestamp() if row.at else -math.inf, seen[task]
+
+    return sorted(rows, key=place)

@@ -28,7 +28,7 @@ _AT = ("at", "timestamp", "created_at", "date")
 _COLUMNS = {*_MESSAGES, *_SYSTEM, *_RATINGS, *_COMMENTS, *_ID, *_USER, *_AT, "task_id", "better_reply"}
 _PASSES = {"true", "yes", "y", "pass", "passed", "good", "up", "thumbs_up", "positive", "👍"}
 _FAILS = {"false", "no", "n", "fail", "failed", "bad", "down", "thumbs_down", "negative", "👎"}
-_NOT_RATED = {"", "-", "n/a", "na", "nan", "none", "null"}
+_NOT_RATED = {"", "n/a", "na", "nan", "none", "null"}
 _PASS_AT = 0.5
 _ASK_FOR_SCALE = "Give the lowest rating that passes with --pass-at."
 
@@ -114,8 +114,13 @@ def _messages(row: Row) -> list[BaseMessage]:
 
 
 def _rating_name(row: Row) -> str | None:
-    rated = (name for name in _RATINGS if str(row.fields.get(name)).strip().lower() not in _NOT_RATED)
+    rated = (name for name in _RATINGS if _bare(row.fields.get(name)) not in _NOT_RATED)
     return next(rated, None)
+
+
+def _bare(value: Any) -> str:
+    """People fill an empty cell with dashes."""
+    return str(value).strip().strip("-_ ").lower()
 
 
 def _passed(row: Row, pass_at: float | None) -> bool | None:

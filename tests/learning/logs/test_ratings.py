@@ -38,6 +38,7 @@ def read(*rows, pass_at=None):
         ({"score": "N/A"}, None, None),
         ({"score": "NaN"}, None, None),
         ({"score": " - "}, None, None),
+        ({"score": "--"}, None, None),
         ({}, None, None),
     ],
 )
