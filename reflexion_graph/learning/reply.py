@@ -32,9 +32,14 @@ _BULLET = re.compile(r"\s*(?:[-*+\u2022]|\d{1,2}[.)])\s+")
 _NOTHING = re.compile(
     r"""\W*(?:(?:none|n/a|nothing|no[ ](?:\w+[ ])?rules?)
     (?:[ ](?:is[ ]|are[ ]|was[ ]|can[ ]be[ ]|could[ ]be[ ]|to[ ])?
-       (?:needed|necessary|required|derived|learned|extracted|found|written|keep|add|remember)
-       (?:[ ](?:here|because|since|(?:from|for|in)[ ](?:this|the[ ](?:feedback|conversation)))\b.*)?)?
+       (?:needed|necessary|required|derived|learned|extracted|found|written|keep|add|remember)\b.*)?
     [`"'*>]*(?:[.;:!].*|\s+[-(\u2013\u2014].*|,[ ](?:because|as|since)[ ].*)?)?""",
+    re.IGNORECASE | re.VERBOSE,
+)
+# It starts like "nothing", and is a fact: "Nothing is required to open an account."
+_NO_REQUIREMENT = re.compile(
+    r"""\W*(?:nothing|none)[ ](?:is[ ]|are[ ])?(?:needed|necessary|required)[ ]
+    (?!(?:here|because|since|as|(?:from|for|in)[ ](?:now|this|that|the[ ](?:feedback|conversation)))\b)\w""",
     re.IGNORECASE | re.VERBOSE,
 )
 _NO_DAY = re.compile(
@@ -151,7 +156,7 @@ def _proposed(head: _Section, below: Sequence[_Section], ids: Sequence[str]) -> 
     same_as = next(iter(_named(below, "same", ids)), None)
     for written in _rule_texts(head):
         rule = ProposedRule(_COPIED_LABEL.sub("", written), same_as=same_as, personal=head.kind == "personal")
-        if _NOTHING.fullmatch(rule.text):
+        if _NOTHING.fullmatch(rule.text) and not _NO_REQUIREMENT.match(rule.text):
             continue
         for line in below:
             rule = _qualified(rule, line.kind, line.value)
