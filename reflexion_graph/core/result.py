@@ -1,11 +1,12 @@
 """A run's output: when it ends, and when an error cuts it short."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from reflexion_graph.core.state import RunState
-from reflexion_graph.core.usage import Usage, total
+from reflexion_graph.core.usage import Usage, new_total
 
 
 def no_result() -> dict[str, Any]:
@@ -17,7 +18,7 @@ def no_result() -> dict[str, Any]:
         "stop_reason": None,
         "trials": [],
         "recalled": [],
-        "usage": total([]),
+        "usage": new_total([]),
         "structured_response": None,
         "error": None,
         "broken": [],
@@ -30,20 +31,20 @@ def result_of(run: RunState, unrecorded: Iterable[Usage] = ()) -> dict[str, Any]
     usages = [*(trial["usage"] for trial in trials), *unrecorded]
     if latest and latest["number"] > len(trials):
         usages.append(latest["usage"])
-    result = no_result() | {
+    best = run["best_work"] or latest
+    checks = run["best_work"] and run["best_work"].get("checks")
+    return {
+        "answer": best["answer"] if best else "",
+        "best_trial": best["number"] if best else 0,
         "success": success_of(run),
         "stop_reason": run["stop_reason"],
         "trials": trials,
         "recalled": run["recalled"],
-        "usage": total(usages),
+        "usage": new_total(usages),
+        "structured_response": best["structured"]["value"] if best and best["structured"] else None,
         "error": run["error"],
+        "broken": list(checks["reply"]["broken"]) if checks else [],
     }
-    if best := run["best_work"] or latest:
-        result["answer"], result["best_trial"] = best["answer"], best["number"]
-        result["structured_response"] = best["structured"] and best["structured"]["value"]
-    if run["best_work"] and "checks" in run["best_work"]:
-        result["broken"] = list(run["best_work"]["checks"]["reply"]["broken"])
-    return result
 
 
 def success_of(run: RunState) -> bool | None:
@@ -51,18 +52,24 @@ def success_of(run: RunState) -> bool | None:
     return run["trials"][best["number"] - 1]["passed"] if best else False
 
 
-@contextmanager
-def keeping_result(run: RunState | None, unrecorded: Iterable[Usage] = ()) -> Iterator[None]:
+@dataclass
+class keeping_result:  # noqa: N801 (Named like `suppress`. A generator would cost each step more CPU.)
     """Give an error the output so far as `error.result`, so that the caller keeps what was paid for."""
-    try:
-        yield
-    except BaseException as error:
-        run_id = run["run_job"]["run_id"] if run else None
+
+    run: RunState | None
+    unrecorded: Iterable[Usage] = ()
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None:
+            return
+        run_id = self.run["run_job"]["run_id"] if self.run else None
         if _needs_result(error, run_id):
-            result = result_of(run, unrecorded) if run else no_result()
+            result = result_of(self.run, self.unrecorded) if self.run else no_result()
             with suppress(AttributeError):  # A frozen exception.
                 error.result = {**result, "run_id": run_id}  # type: ignore[attr-defined]
-        raise
 
 
 def _needs_result(error: BaseException, run_id: str | None) -> bool:

@@ -32,14 +32,17 @@ class UnknownCostError(ValueError):
 
 
 def total(usages: Iterable[Usage]) -> Usage:
-    """The sum, which may be one of `usages` itself. One stored in format 1 has no details, roles or cost."""
+    """The sum. It may be one of `usages` itself, so it must not be changed."""
     used = [usage for usage in usages if usage["by_model"]]
-    if len(used) == 1 and "by_role" in used[0]:
-        return used[0]
+    return used[0] if len(used) == 1 and "by_role" in used[0] else new_total(used)
+
+
+def new_total(usages: Iterable[Usage]) -> Usage:
+    """The sum, sharing nothing with `usages`. One stored in format 1 has no details, roles or cost."""
     overall = _no_tokens()
     by_model = defaultdict[str, Tokens](_no_tokens)
     by_role = defaultdict[str, Tokens](_no_tokens)
-    for usage in used:
+    for usage in usages:
         for model, tokens in usage["by_model"].items():
             _add(overall, tokens)
             _add(by_model[model], tokens)

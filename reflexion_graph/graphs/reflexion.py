@@ -116,20 +116,21 @@ def create_reflexion(
         raise TypeError(
             "`model` is a graph. Give it as `actor=`, and a chat model to reflect with as `model`."
         )
-    parts = Components(locals(), lambda run: reflecting)
     main_model = Model(model)
+    stronger = Model(cast("ModelLike", escalate_to)) if is_model(escalate_to) else None
+    reflecting = (stronger or main_model) if reflector is None else Model(reflector)
+    parts = Components(locals(), lambda run: reflecting)
+
     first = later = choose_actor(main_model, actor, tools, response_format, parts)
-    if escalate_to is not None and not is_model(escalate_to):
-        later = choose_actor(main_model, cast("Actor", escalate_to), None, None, parts)
-    elif escalate_to is not None:
+    if stronger is not None:
         if not (actor is None or is_model(actor)):
             raise TypeError(
                 "The model inside your `actor` cannot be changed. "
                 "Build the same actor on the stronger model, and give that as `escalate_to`."
             )
-        main_model = Model(escalate_to)
-        later = choose_actor(main_model, None, tools, response_format, parts)
-    reflecting = main_model if reflector is None else Model(reflector)
+        later = choose_actor(stronger, None, tools, response_format, parts)
+    elif escalate_to is not None:
+        later = choose_actor(main_model, cast("Actor", escalate_to), None, None, parts)
 
     graph = _wire(parts, first, later, context_schema)
     agent = first.actor if isinstance(first.actor, Pregel) else None
@@ -164,9 +165,8 @@ def _wire(
 def _runnable(node: Callable[..., Any], parts: Components, *, starts_run: bool = False) -> Step[State, Any]:
     async def step(state: State, config: RunnableConfig | None, calls: Calls) -> Any:
         # Until a run has started, the state is that of the thread's last run.
-        run = None if starts_run else upgraded(state)
-        with keeping_result(run):
-            return await node(run or state, parts, calls)
+        with keeping_result(None if starts_run else state):
+            return await node(state if starts_run else upgraded(state), parts, calls)
 
     return Step("node", step)
 

@@ -24,6 +24,7 @@ from reflexion_graph.actors.thinking import with_prompt_hashes
 from reflexion_graph.actors.tool_agent import ToolAgent
 from reflexion_graph.actors.watcher import Watcher
 from reflexion_graph.core.job import conversation
+from reflexion_graph.core.result import keeping_result
 from reflexion_graph.core.state import State, Update, guards
 from reflexion_graph.enforcement.gate import Gate
 from reflexion_graph.models import first_that_fits
@@ -94,7 +95,8 @@ async def act(
     output.tools_run = {} if is_ours else meter.tools_run  # Ours hide only tools that work on a copy.
     output.usage = meter.usage
     output.seconds = meter.seconds
-    return await end_attempt(output, asked, state, parts, calls)
+    with keeping_result(state, [output.usage]):
+        return await end_attempt(output, asked, state, parts, calls)
 
 
 async def _run(

@@ -3,8 +3,8 @@
 import traceback
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
-from typing import cast
+from dataclasses import dataclass, field
+from typing import Any, cast
 
 from langchain_core.exceptions import ModelError
 from langchain_core.messages import messages_from_dict
@@ -30,6 +30,8 @@ from reflexion_graph.runtime.calls import Calls
 @dataclass
 class _Judged:
     verdict: Verdict
+    details: dict[str, Any] = field(default_factory=dict)
+    """The verdict's, as plain JSON."""
     error: str | None = None
     """Why the evaluator broke."""
     usages: Sequence[Usage] = ()
@@ -65,7 +67,7 @@ async def evaluate(state: State, parts: Components, calls: Calls) -> Update:
         "score": (verdict.score or 0.0) if has_verdict else 0.0,
         "feedback": feedback and shorten(redact(feedback), limits.FEEDBACK),
         "evidence": verdict.evidence,
-        "details": dict(verdict.details),
+        "details": judged.details,
         "lesson": None,
         "usage": total([attempt["usage"], *judged.usages]),
     }
@@ -84,20 +86,18 @@ async def evaluate(state: State, parts: Components, calls: Calls) -> Update:
 
 
 async def _ask_evaluator(record: AttemptRecord, state: State, parts: Components, calls: Calls) -> _Judged:
-    error = None
     with parts.metered("evaluator", state) as meter:
         try:
             verdict = await _verdict(record, state, parts, calls)
-            if verdict.details:
-                verdict = replace(verdict, details=to_jsonable_python(dict(verdict.details)))
+            details = to_jsonable_python(dict(verdict.details)) if verdict.details else {}
         except (GraphBubbleUp, ModelError):
             raise
         except Exception as broken:
             logger.debug("%s", redact(traceback.format_exc()))
-            verdict = Verdict(False)
             error = shorten(redact(f"{type(broken).__name__}: {broken}"), limits.FEEDBACK)
             logger.warning("The evaluator broke, so the run ends unsolved: %s", error)
-    return _Judged(verdict, error, meter.usages, meter.seconds)
+            return _Judged(Verdict(False), error=error, usages=meter.usages, seconds=meter.seconds)
+    return _Judged(verdict, details, usages=meter.usages, seconds=meter.seconds)
 
 
 async def _verdict(record: AttemptRecord, state: State, parts: Components, calls: Calls) -> Verdict:

@@ -10,16 +10,7 @@ from reflexion_graph.core.job import conversation, read_job
 from reflexion_graph.core.long_runs import no_trials
 from reflexion_graph.core.marks import marked
 from reflexion_graph.core.result import no_result
-from reflexion_graph.core.state import (
-    Job,
-    Recalled,
-    RunState,
-    State,
-    StoredBrief,
-    StoredLesson,
-    Update,
-    with_seconds,
-)
+from reflexion_graph.core.state import Job, RunState, State, StoredBrief, StoredLesson, Update, with_seconds
 from reflexion_graph.core.task_id import private_task_id
 from reflexion_graph.enforcement.checks import rules_to_check
 from reflexion_graph.memory import Brief, Lesson, StoreError
@@ -65,7 +56,7 @@ async def start(job: Job, parts: Components, calls: Calls) -> RunState:
             "reflector": None,
         },
         "trials": [],
-        "recalled": [Recalled(id=lesson.id, text=lesson.text) for lesson in lessons],
+        "recalled": [{"id": lesson.id, "text": lesson.text} for lesson in lessons],
         "stop_reason": "budget" if is_spent else None,
         "error": None,
     }
@@ -86,7 +77,7 @@ async def read_rules(
         keep=[rule_id for message in messages for rule_id in marked(message, "notes")],
     )
     brief = await calls.run(read, queued=False)
-    recalled = run["recalled"] + [Recalled(id=rule.id, text=rule.text) for rule in brief.rules]
+    recalled = run["recalled"] + [{"id": rule.id, "text": rule.text} for rule in brief.rules]
     if recalled:
         announce({"type": "recall", "lessons": recalled})
     return {

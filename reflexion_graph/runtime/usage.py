@@ -3,7 +3,6 @@
 import math
 import threading
 from collections.abc import Iterable
-from copy import deepcopy
 from typing import Any
 from uuid import UUID
 
@@ -12,7 +11,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 
-from reflexion_graph.core.usage import Usage, has_reached, tokens_of, total
+from reflexion_graph.core.usage import Usage, has_reached, new_total, tokens_of, total
 from reflexion_graph.runtime.prices import Call, Prices, cost_of, must_load
 
 _UNSEEN = Call((), None)
@@ -37,7 +36,7 @@ class Budget:
     @property
     def usage(self) -> Usage:
         """All that has been used so far."""
-        return deepcopy(self._usage)
+        return new_total([self._usage])
 
     def add(self, usage: Usage, *, call_id: object = None) -> None:
         """Count `usage`. A `call_id` counts once, so nested runs can share a budget."""
@@ -46,7 +45,7 @@ class Budget:
                 if call_id in self._counted:
                     return
                 self._counted[call_id] = True
-            self._usage = total([self._usage, usage])
+            self._usage = new_total([self._usage, usage])
 
     def is_spent(self) -> bool:
         """Raises `UnknownCostError`, a `ValueError`, if a model's price or usage is needed and unknown."""

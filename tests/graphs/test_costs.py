@@ -141,3 +141,15 @@ def test_the_stronger_model_falls_back_too(order):
     )
 
     assert agent.invoke(ASK)["reflexion"]["best_trial"] == 2
+
+
+def test_changing_the_usage_of_a_result_reaches_neither_its_trial_nor_the_budget(build):
+    budget = Budget(tokens=1_000)
+    loop = build(scripted("Paris"), budget=budget)
+    result = loop.solve()
+    result["usage"].pop("by_model")["scripted"]["total_tokens"] = 0
+
+    assert result["trials"][0]["usage"]["by_model"]["scripted"]["total_tokens"] == 15
+    result["trials"][0]["usage"].clear()
+    loop.solve()
+    assert budget.usage["total_tokens"] == 30

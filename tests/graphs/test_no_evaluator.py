@@ -9,6 +9,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
+from pydantic import BaseModel, field_serializer
 
 from reflexion_graph import ReflexionMiddleware
 from reflexion_graph.memory import WindowMemory
@@ -177,3 +178,18 @@ def test_a_turn_that_is_resumed_keeps_its_namespace_and_user(build, memory):
     result = loop.invoke(None, THREAD)
 
     assert [rule["text"] for rule in result["recalled"]] == ["Quote euros.", "Call me Ann."]
+
+
+def test_an_error_in_recording_the_reply_carries_what_it_cost(build):
+    class City(BaseModel):
+        name: str
+
+        @field_serializer("name")
+        def refuse(self, name):
+            raise ValueError("Not for storing.")
+
+    loop = build(scripted(tool_call("City", name="Paris")), evaluator=None, response_format=City)
+    with pytest.raises(ValueError, match="Not for storing") as raised:
+        loop.solve()
+
+    assert raised.value.result["usage"]["total_tokens"] == 15

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from langchain.agents import create_agent
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command
 
@@ -79,3 +80,13 @@ def test_a_stored_chat_opens_whole_and_takes_its_next_turn(memory):
 
     assert (len(stored["messages"]), stored["reflexion"]["stop_reason"]) == (6, "unjudged")
     assert (result["messages"][:6], result["reflexion"]["answer"]) == (stored["messages"], "Rome")
+
+
+def test_a_run_of_a_later_format_is_refused_with_its_output_so_far(monkeypatch):
+    loop, thread = LOOPS["graph"](scripted("Lyon"), InMemorySaver()), {"configurable": {"thread_id": "one"}}
+    loop.invoke({"task": "Name the capital of France."}, thread)
+    monkeypatch.setattr("reflexion_graph.core.migration.CHECKPOINT_FORMAT", 2)
+
+    with pytest.raises(ValueError, match="Upgrade it") as raised:
+        loop.invoke(Command(resume="no"), thread)
+    assert raised.value.result["answer"] == "Lyon"

@@ -350,3 +350,17 @@ def test_the_answer_format_says_what_the_answer_holds_whatever_the_evaluator(bui
     result = build(scripted(reply), evaluator=lambda a: True, answer_format=answer_format).solve("Write f().")
 
     assert result["answer"].strip() == ("def f():\n    return 1" if is_code else reply)
+
+
+class Accepted(Verdict):
+    def __init__(self):
+        super().__init__(True, details={"pages": (1, 2)})
+
+
+@pytest.mark.parametrize(
+    ("verdict", "details"), [(Verdict(True, details=None), {}), (Accepted(), {"pages": [1, 2]})]
+)
+def test_any_verdicts_details_become_plain_json(build, verdict, details):
+    result = build(scripted("Paris"), evaluator=lambda attempt: verdict).solve()
+
+    assert (result["stop_reason"], result["trials"][0]["details"]) == ("solved", details)

@@ -59,12 +59,13 @@ class Loop:
         output = trial.output(response)
         if self.parts.evaluator is not None or self.parts.corrections or guards(trial.run["run_job"]):
             step = partial(end_attempt, output, trial.conversation, trial.run, self.parts, calls)
-            with keeping_result(trial.run, trial.used()):
+            with keeping_result(trial.run, [output.usage]):
                 trial.apply(await as_task("act", step, calls))
             await self.follow_edges("evaluate", trial, calls)
         else:  # No model is asked and nothing is stored, so there is nothing to resume or to decide.
-            trial.apply(await end_attempt(output, (), trial.run, self.parts, calls))
-            trial.apply(await evaluate(cast("State", trial.run), self.parts, calls))
+            with keeping_result(trial.run, [output.usage]):
+                trial.apply(await end_attempt(output, (), trial.run, self.parts, calls))
+                trial.apply(await evaluate(cast("State", trial.run), self.parts, calls))
             trial.run["stop_reason"] = "unjudged"
 
     async def follow_edges(self, node: str, trial: OpenTrial, calls: Calls) -> None:

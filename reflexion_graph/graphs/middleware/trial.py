@@ -94,14 +94,15 @@ class OpenTrial:
 
     def output(self, response: Any) -> ActorOutput:
         """What the agent did. `response` is its structured one."""
-        records = self.records
+        trajectory = self.trajectory
+        records = [*self.steps, *_tool_records(trajectory)]
         failed = next((each for each in records if "failure" in each), StepRecord())
         return ActorOutput(
-            self.trajectory + messages_from_dict(failed.get("failed_messages", [])),
+            trajectory + messages_from_dict(failed.get("failed_messages", [])),
             failed.get("failure"),
             response,
             instructions=records[0].get("instructions", ""),
-            usage=total(self.used()),
+            usage=total(each["usage"] for each in records if "usage" in each),
             seconds=sum(each.get("seconds", 0) for each in records),
         )
 
