@@ -66,6 +66,7 @@ def run(code, expression):
         fenced(ADD) + fenced("from solution import add\n\ndef test_add():\n    assert add(1, 2) == 3"),
         fenced(ADD) + fenced(">>> add(1, 2)\n3"),
         fenced(ADD) + fenced("def add(a, b):\n    ..."),
+        "return a + b",
         f"Вот функция:\n{ADD}\n它把两个数相加。",
         f"Aquí está la función:\n{ADD}",
         f"{ADD}\n```\nThat adds them.",
@@ -86,6 +87,7 @@ def test_the_function_is_found_however_it_is_wrapped(reply):
     [
         fenced(ADD) + "A frequent mistake:\n" + fenced(WRONG),
         fenced(WRONG) + "Wait, that subtracts.\n" + fenced(ADD),
+        fenced("    return a - b") + fenced("    return a + b"),
         fenced(f"def one():\n    return 0\n{ADD}") + "Oops:\n" + fenced("def one():\n    return 1"),
     ],
 )
@@ -96,15 +98,31 @@ def test_a_reply_with_two_solutions_is_kept_whole_and_asked_for_again(reply):
     assert "Send exactly one code block" in verdict.feedback
 
 
-@pytest.mark.parametrize("other", ["    return 0", "print(total([1]))"])
-def test_a_body_beside_another_block_that_could_be_one_is_asked_for_again(other):
-    verdict = UnitTests()(Attempt(STUB, fenced("    return double(sum(numbers))") + fenced(other)))
-    assert "Send exactly one code block" in verdict.feedback
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "const plus = (x) => x + b;\nreturn plus(a);",
+        "function plus(x) { return x + b; }\nreturn plus(a);",
+        "```js\n  return a + b;\n```\n```js\nconsole.log(add(1, 2));\n```",
+    ],
+)
+def test_a_body_in_braces_may_define_helpers_or_stand_beside_its_use(reply):
+    code = UnitTests(language="javascript").extract(reply, "function add(a, b) {\n")
+    assert code.startswith("function add(a, b) {\n")
+    assert code.endswith(";\n}")
 
 
-@pytest.mark.parametrize("reply", ["return a + b", "```def add(a, b): return a + b```"])
-def test_a_body_without_a_stub_or_a_block_on_one_line_is_asked_for_again(reply):
-    assert not UnitTests("assert add(1, 2) == 3")(Attempt(TASK, reply)).passed
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "```def add(a, b): return a + b```",
+        "Here:\n```python def add(a, b): return a + b```",
+        "def add(a, b):\n    a += b\n    return a```\nThat adds them.",
+        fenced("  def add(a, b):\n      '''Adds\nthem.'''\n      return a + b"),
+    ],
+)
+def test_no_line_is_lost_to_an_odd_fence_or_margin(reply):
+    assert run(extracted(reply), "add(1, 2)") == 3
 
 
 def test_an_evaluator_of_the_users_own_gets_the_last_solution():
@@ -163,6 +181,11 @@ def test_a_fence_inside_a_docstring_is_part_of_the_code(wrap):
         "for n in numbers:\n        pass\n    return double(sum(numbers))",
         "    def inner():\n        return sum(numbers)\n    return double(inner())",
         "The body:\n    return double(sum(numbers))\nThat is all.",
+        fenced("    return double(sum(numbers))") + fenced("print(total([1]))"),
+        fenced("import math") + fenced("    return double(math.fsum(numbers))"),
+        fenced("    def up(n):\n        return 2 * n") + fenced("    return up(sum(numbers))"),
+        "def inner():\n    return sum(numbers)\nreturn double(inner())",
+        "total = sum(numbers)\nreturn double(total)",
         "    def inner():\n        return sum(numbers)\n    return up(inner())\ndef up(n): return 2 * n",
         "def total(numbers: List[int]) -> int:\n    return double(sum(numbers))",
         '"""Totals."""\nfrom __future__ import annotations\ndef total(n: List): return 2 * sum(n)',

@@ -103,6 +103,17 @@ def test_a_result_means_what_its_writer_meant(text, test):
 
 
 @pytest.mark.parametrize(
+    "task",
+    [
+        "Write f(n). f(0) raises IndexError. That is wrong: return None for it.",
+        "Write f(n). It currently does this:\nf(0) raises IndexError\nMake it return None.",
+    ],
+)
+def test_an_error_that_the_task_complains_of_is_no_example(task):
+    assert read_examples(task) == []
+
+
+@pytest.mark.parametrize(
     "text",
     ["f(0) raises ValueError", ">>> f(0)\nTraceback (most recent call last):\n  ...\nValueError: zero"],
 )

@@ -9,7 +9,7 @@ ONE = "assert f(1) == 1"
 
 
 def test_a_string_of_assertions_is_split_and_each_keeps_the_imports():
-    source = "  import math\r\n  assert f('é') == 1\r\n  assert f(\r\n    2) == 4\r\n"
+    source = "  import math\r\n  assert f('é') == 1; assert f(\r\n    2) == 4\r\n"
     assert given_tests(source, "", "python") == [
         "import math\nassert f('é') == 1",
         "import math\nassert f(\n  2) == 4",

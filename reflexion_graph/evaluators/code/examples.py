@@ -149,7 +149,9 @@ def _link(task: str, start: int, end: int, language: str) -> re.Match[str] | Non
     if link is None or _PART_OF_MORE.search(before):
         return None
     sentence = re.split(r"\. ", before)[-1] + re.split(r"\. |\n", task[end : end + 200])[0]
-    describes = _DOUBT.search(sentence) or (re.search(f"{_VERB}|raise", link[0]) and _BUG_REPORT.search(task))
+    describes = _DOUBT.search(sentence) or (re.search(_VERB, link[0]) and _BUG_REPORT.search(task))
+    if link.re is _RAISES:  # A task that complains of anything most likely complains of the error.
+        describes = _DOUBT.search(task) or _BUG_REPORT.search(task)
     return link if not describes or re.search(r"\b(?:should|must|will)\b", link[0]) else None
 
 

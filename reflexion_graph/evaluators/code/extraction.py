@@ -1,22 +1,16 @@
 """Taking the program out of a reply: the block that defines what the task names, and what that needs."""
 
-import textwrap
 from collections.abc import Sequence
 
+from reflexion_graph.evaluators.code.bodies import completed
 from reflexion_graph.evaluators.code.borrowing import SCAFFOLDING, borrowing
 from reflexion_graph.evaluators.code.fences import code_blocks, plain_reply
-from reflexion_graph.evaluators.code.python import parsed
-from reflexion_graph.evaluators.code.stub import Stub, given_code, stub_in
+from reflexion_graph.evaluators.code.stub import given_code, prose_stubs, stub_in
 from reflexion_graph.evaluators.code.syntax import (
     ELISION,
     SYNTAXES,
     Piece,
-    declared_in,
     definitions,
-    functions_in,
-    logical_lines,
-    masked,
-    nesting,
     pieces,
     trimmed,
     words,
@@ -33,7 +27,9 @@ def programs_in(reply: str, task: str, language: str) -> list[str]:
         return [file_text(reply, task, language)]
     given, stub = given_code(task, language)
     blocks = [trimmed(block.text) for block in code_blocks(plain_reply(reply), language)]
-    sources = _completed([block for block in dict.fromkeys(blocks) if block], stub, language)
+    blocks = [block for block in dict.fromkeys(blocks) if block]
+    described = prose_stubs(task).values() if language == "python" else ()
+    sources = completed(blocks, stub or next(iter(described), None), language)
     programs = []
     for answer in _answers(sources, task, language):
         others = [piece for source in sources if source != answer for piece in pieces(source, language)]
@@ -63,28 +59,3 @@ def _answers(sources: Sequence[str], task: str, language: str) -> list[str]:
 def _lendable(found: Sequence[Piece]) -> list[Piece]:
     """Without variables: `n = len(items)` is more often an aside than a global."""
     return [piece for piece in found if piece.kind != "value" or min(piece.names).isupper()]
-
-
-def _completed(blocks: Sequence[str], stub: Stub | None, language: str) -> list[str]:
-    """Where no block has the task's function, one that is indented, or defines nothing, is its body."""
-    code = "\n".join(blocks)
-    if stub is None or stub.name in declared_in(code, language).union(functions_in(code, language)):
-        return [textwrap.dedent(block) if block[0].isspace() else block for block in blocks]
-    return [
-        _with_body(stub, block, language) if block[0].isspace() or not definitions(block, language) else block
-        for block in blocks
-    ]
-
-
-def _with_body(stub: Stub, body: str, language: str) -> str:
-    if language != "python":
-        code = f"{stub.head}\n{body}"
-        return code + "\n}" * nesting(masked(code, language))
-    *_, (line, mask) = logical_lines(stub.head, language)
-    margin = line.removesuffix(line.lstrip())
-    if mask.rstrip().endswith(":"):  # Otherwise the line is a docstring, which is indented already.
-        margin += "    "
-    # The last is for servers that strip a reply, and with it the indentation of the first line alone.
-    indented = [body, textwrap.indent(textwrap.dedent(body), margin), margin + body.lstrip()]
-    programs = [f"{stub.head}\n{each}" for each in indented if each.startswith(margin)]
-    return next(filter(parsed, programs), programs[0])

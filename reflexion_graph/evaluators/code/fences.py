@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from itertools import takewhile
 from typing import NamedTuple
 
 from reflexion_graph.core.text import without_thinking
@@ -14,6 +13,7 @@ _OPENING = re.compile(
     r"(?P<before>[ \t>]*+|(?!\s*(?://|# |\* |/\*))[^`]++(?=`++[\w+#-]*+\s*+$))"
     r"(?P<fence>`{3,}+|~{3,}+)[\s{.]*+(?P<tag>[\w+#-]*+)[^`]*"
 )
+_ONE_LINE = re.compile(r"\s*```(?:(?P<tag>python|rust|javascript|js|cpp|java|go) )?(?P<code>[^`]+)```\s*")
 
 
 class Block(NamedTuple):
@@ -38,16 +38,31 @@ def code_blocks(text: str, language: str) -> list[Block]:
     ]
     blocks = [block for block in fenced if block.text.strip()]
     blocks = [block for block in blocks if block.tag in (*SYNTAXES[language].tags, "")] or blocks
-    # Code may come before the first fence, as when the prompt itself opened the block.
-    lead = takewhile(lambda line: not _OPENING.fullmatch(line), text.split("\n"))
-    bare = Block("", without_prose("\n".join(lead), language), is_closed=False)
+    bare = Block("", without_prose(_before_first_fence(text), language), is_closed=False)
     return [bare, *blocks] if definitions(bare.text, language) or not blocks else blocks
 
 
 def fenced_blocks(text: str) -> list[Block]:
     """Each block in order. One whose closing fence was cut off runs to the end of the text."""
     lines = iter(text.split("\n"))
-    return [_block(opening, lines) for opening in map(_OPENING.fullmatch, lines) if opening]
+    blocks = []
+    for line in lines:
+        if inline := _ONE_LINE.fullmatch(line):
+            blocks.append(Block(inline["tag"] or "", inline["code"].strip(), is_closed=True))
+        elif opening := _OPENING.fullmatch(line):
+            blocks.append(_block(opening, lines))
+    return blocks
+
+
+def _before_first_fence(text: str) -> str:
+    """Code may come there, as when the prompt itself opened the block. The fence may end its last line."""
+    lines = text.split("\n")
+    for number, line in enumerate(lines):
+        if opening := _OPENING.fullmatch(line):
+            return "\n".join([*lines[:number], opening["before"]])
+        if _ONE_LINE.fullmatch(line):
+            return "\n".join(lines[:number])
+    return text
 
 
 def _block(opening: re.Match[str], lines: Iterator[str]) -> Block:

@@ -4,7 +4,7 @@ import ast
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from reflexion_graph.core.text import shorten
 from reflexion_graph.evaluators.code.python import FILENAME, PARSE_ERRORS
@@ -36,14 +36,21 @@ def _split(source: str, language: str) -> list[str]:
     """A test for each assertion. Any other statement may leave state for the next, so then all are one."""
     imports = []
     assertions = []
-    for line, mask in logical_lines(source, language):
-        if language == "python" and re.fullmatch(r"(?:import|from) [^;]*", mask):
-            imports.append(line)
-        elif re.fullmatch(r"assert\b[^;]*" if language == "python" else r"(?s)assert.*", mask):
-            assertions.append(line)
+    for statement, mask in _statements(source, language):
+        if language == "python" and re.match(r"(?:import|from) ", mask):
+            imports.append(statement)
+        elif re.match(r"assert\b" if language == "python" else "assert", mask):
+            assertions.append(statement)
         elif mask.strip():
             return [source]
     return ["\n".join([*imports, each]) for each in assertions] if len(assertions) > 1 else [source]
+
+
+def _statements(source: str, language: str) -> Iterator[tuple[str, str]]:
+    """Each logical line and its mask. In Python, a `;` ends one too."""
+    for line, mask in logical_lines(source, language):
+        for found in re.finditer(r"[^ ;][^;]*" if language == "python" else r"(?s).+", mask):
+            yield line[found.start() : found.end()], found[0]
 
 
 def _checked_python(source: str, task: str) -> str:
