@@ -10,7 +10,7 @@ from markdown_it.tree import SyntaxTreeNode as Node
 from reflexion_graph.memory.markdown import syntax
 
 _CHECKBOX = re.compile(r"\A\[[ xX]\] ")
-_HIDDEN = re.compile(
+HIDDEN = re.compile(
     r"(?P<code>(?<!`)(?P<ticks>`+)(?!`).+?(?<!`)(?P=ticks)(?!`))"
     r"| ?(?:(?P<comment><!--.*?(?:-->|\Z))|~~(?=\S).+?~~|<(?P<tag>del|s|strike)>.*?</(?P=tag)>)",
     re.DOTALL,
@@ -45,7 +45,7 @@ class Blocks:
     def text(self, node: Node) -> str:
         match node.type:
             case "inline" | "html_block":
-                return _unwrapped(_HIDDEN.sub(lambda found: self._shown(found, node), node.content).strip())
+                return _unwrapped(HIDDEN.sub(lambda found: self._shown(found, node), node.content).strip())
             case "fence" | "code_block":
                 fence = node.markup or "```"
                 return f"{fence}{node.info}\n{node.content.rstrip()}\n{fence}"

@@ -4,19 +4,22 @@ import re
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
 from reflexion_graph.memory.errors import FormatError
 from reflexion_graph.memory.markdown import syntax
-from reflexion_graph.memory.markdown.blocks import Blocks, Skipped, line_of, parts_of
+from reflexion_graph.memory.markdown.blocks import HIDDEN, Blocks, Skipped, line_of, parts_of
 from reflexion_graph.memory.records import MAX_TEXT
 
 _LONGEST_LEAD_IN = 200
 """A longer one is not repeated for each item. It makes one rule with its list."""
 _LONGEST_LIST = MAX_TEXT * 0.9
 """A longer one cannot be one rule, with its headings."""
+_NARROWEST_PAGE = 60
+"""A shorter line was not wrapped for lack of room."""
 _BOLD_LINE_LEVEL = 7
 _DEEPEST = 20
 """The parser drops what is nested deeper."""
@@ -33,6 +36,7 @@ _NO_WORDS = re.compile(r"(?:\s|</\w+>|<(?:img|br|hr)\b[^<>]*>|!\[[^\]]*\]\([^)]*
 _POINTS_AHEAD = re.compile(r"\b(?:following|below|these)\b[^.]*\.$", re.IGNORECASE)
 _NEEDS_EVERY_ITEM = re.compile(r"\b(?:only|all|both|either|one of|in (?:this )?order)\b", re.IGNORECASE)
 _CONTINUES = re.compile(r"(?:,|\band|\bor)$")
+_RUNS_ON = re.compile(r"(?:[,;:\uff0c\uff1a][*_]*|\b(?:an?|the|and|or|of|to|in|if|unless))$")
 _NAMES_THE_FILE = re.compile(r"\b(?:handbook|playbook|manual)$|\.md$", re.IGNORECASE)
 _NAMES_NOTHING = re.compile(
     r"(?:(?:general|house|my|our|learned) ?)?(?:rules|notes|guidelines|instructions|overview)?:?",
@@ -62,6 +66,10 @@ def read(document: str) -> tuple[list[Entry], list[Skipped]]:
         skipped.append(Skipped(1, front[0], "front matter"))
         document = "\n" * front[0].count("\n") + document[front.end() :]
     tokens = syntax.PARSER.parse(document)
+    is_plain = len(tokens) == 3 and tokens[0].type == "paragraph_open" and _is_plain_list(tokens[1].content)
+    if is_plain:
+        document = re.sub(r"(?m)^[ \t]*(?=\S)", "- ", document)
+        tokens = syntax.PARSER.parse(document)
     if deep := next((token for token in tokens if token.level >= _DEEPEST - 1 and token.map), None):
         raise FormatError(f"Line {line_of(deep)} is nested too deeply.")
 
@@ -69,7 +77,7 @@ def read(document: str) -> tuple[list[Entry], list[Skipped]]:
     typed = _Reader(document, exported=False)
     exported = _Reader(document, exported=True)
     nodes = Node(tokens).children
-    reader = exported if [node.type for node in nodes] == ["bullet_list"] else typed
+    reader = exported if [node.type for node in nodes] == ["bullet_list"] and not is_plain else typed
     for node in nodes:
         reader.unread.append(node)
         if node.token and (marker := syntax.marker(node.token)):
@@ -135,9 +143,6 @@ class _Reader:
                 self._read_block(lead_in=text)
             if len(self._entries) == count:
                 self.blocks.skipped.append(Skipped(line_of(block), text, "no rule is under it"))
-        elif block.type == "paragraph" and _is_plain_list(block):
-            for offset, line in enumerate(text.splitlines()):
-                self._add(block, line, offset)
         else:
             self._add(block, text)
 
@@ -193,7 +198,7 @@ class _Reader:
     def _next_is_under(self, level: int) -> bool:
         return bool(self.unread) and (_level(self.unread[0]) or level + 1) > level
 
-    def _add(self, node: Node, text: str, offset: int = 0) -> None:
+    def _add(self, node: Node, text: str) -> None:
         settings, self.blocks.settings = self.blocks.settings, {}
         if _NO_WORDS.fullmatch(text):
             self.blocks.skip(node, "only a picture, a tag or a link within the file")
@@ -204,7 +209,7 @@ class _Reader:
                     f"Line {line_of(node)} starts a rule of more than {MAX_TEXT:,} characters. "
                     "Split it with headings or bullets."
                 )
-            self._entries.append(Entry(line_of(node) + offset, text, settings, self._exported))
+            self._entries.append(Entry(line_of(node), text, settings, self._exported))
 
 
 def _level(block: Node) -> int | None:
@@ -233,11 +238,17 @@ def _belong_together(lead_in: str, items: Sequence[str]) -> bool:
     )
 
 
-def _is_plain_list(paragraph: Node) -> bool:
-    """Whether a whole file is one sentence to a line, with no Markdown."""
-    lines = paragraph.children[0].content.splitlines()
-    is_alone = not paragraph.previous_sibling and not paragraph.next_sibling
-    return is_alone and all(_SENTENCE_END.search(line.strip()) for line in lines)
+def _is_plain_list(paragraph: str) -> bool:
+    """Whether a file of one paragraph has a rule to a line. In doubt it is one rule, and nothing is cut."""
+    lines = [line.strip() for line in paragraph.split("\n")]
+    if len(lines) == 1 or any("\n" in found[0] for found in HIDDEN.finditer(paragraph)):
+        return False
+    unfinished = [(line, after) for line, after in pairwise(lines) if not _SENTENCE_END.search(line)]
+    for line, after in unfinished:
+        if _RUNS_ON.search(line) or (after[:1].islower() and lines[0][:1].isupper()):
+            return False
+    full_lines = sum(len(line) >= _NARROWEST_PAGE for line, _ in unfinished)
+    return full_lines < len(lines) - 1 or not _SENTENCE_END.search(lines[-1])
 
 
 def _joined(context: str, text: str) -> str:

@@ -89,8 +89,40 @@ def test_a_first_item_with_dashes_is_no_front_matter():
     assert texts("- `--force` is banned.\n- Smile.\n") == ["`--force` is banned.", "Smile."]
 
 
-def test_a_plain_file_has_a_rule_on_each_line():
-    assert texts("Quote prices in EUR.\nNever use emojis.\n") == ["Quote prices in EUR.", "Never use emojis."]
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Quote prices in EUR.", "Never use emojis."],
+        ["Quote prices in EUR", "Never use emojis.", "Sign as Ada."],
+        ["Quote prices in EUR.", "Never use emojis"],
+        ["Quote prices in EUR", "Never use emojis"],
+        ["quote prices in EUR", "never use emojis"],
+        ["Say how long a refund takes whenever a customer sends a parcel back", "Smile.", "Be brief."],
+        ["用欧元报价。", "不要使用表情符号"],
+    ],
+)
+def test_a_plain_file_has_a_rule_on_each_line(lines):
+    assert texts("\n".join(lines) + "\n") == lines
+
+
+def test_a_line_of_a_plain_file_keeps_its_number_and_settings():
+    entries, _ = read('\nSmile\nBe brief. <!-- reflexion: {"pinned": true} -->\n')
+    found = [(entry.line, entry.settings, entry.exported) for entry in entries]
+    assert found == [(2, {}, False), (3, {"pinned": True}, False)]
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        "Refund any parcel\nthat is late.\nThis does not hold abroad.",
+        "Quote prices in\nEUR.",
+        "If a parcel is late:\nApologise.\nOffer a refund.",
+        "When a parcel is more than nine days late, tell the customer to call\nAcme Support.",
+        "Smile <!-- Not for now\nGive refunds -->",
+    ],
+)
+def test_a_plain_file_whose_lines_run_on_is_one_rule(document):
+    assert len(texts(document)) == 1
 
 
 def test_each_row_of_a_table_names_its_columns():
