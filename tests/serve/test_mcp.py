@@ -1,6 +1,7 @@
 """The MCP tools, through the SDK's own client."""
 
 import os
+import sys
 from contextlib import asynccontextmanager
 
 import pytest
@@ -69,15 +70,15 @@ async def test_a_tokens_limits_hold_in_a_mounted_app_and_the_model_reads_why(qui
 
 
 async def test_over_stdio_a_coding_agent_is_told_once_and_reaches_nothing_else(tmp_path):
-    from mcp import Client, StdioServerParameters
+    from mcp import Client, StdioServerParameters, stdio_client
 
     (tmp_path / "app.py").write_text(MEMORY_SCRIPT)
     program, *arguments = command("mcp", "--memory", "app.py:memory", "--user", "me", "--model", "openai:any")
 
     with MockOpenAI(f"Rule: {RULE}"):
-        async with Client(
-            StdioServerParameters(command=program, args=arguments, env=dict(os.environ))
-        ) as mcp:
+        server = StdioServerParameters(command=program, args=arguments, env=dict(os.environ))
+        # By default the SDK logs to what stderr was when it was imported, which may be a CliRunner's.
+        async with Client(stdio_client(server, errlog=sys.stderr)) as mcp:
             await mcp.call_tool("feedback", COMPLAINT)
             brief = await mcp.call_tool("brief", {"messages": "Returns?"})
             refused = [
