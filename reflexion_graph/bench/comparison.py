@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from langchain_core.embeddings import Embeddings
 from langchain_core.runnables import Runnable
 
 from reflexion_graph.bench import fingerprint
-from reflexion_graph.bench.experiment import Experiment, can_set, opened
+from reflexion_graph.bench.experiment import Experiment, Models, can_set
 from reflexion_graph.bench.own_memory import OwnMemory
 from reflexion_graph.bench.report.page import page
 from reflexion_graph.bench.report.summary import Report, report_of
@@ -30,7 +31,6 @@ from reflexion_graph.evaluators.protocol import Evaluator
 from reflexion_graph.memory import ChromaMemory, Playbook, WindowMemory
 from reflexion_graph.memory.embedder import embedder_for
 from reflexion_graph.models import ModelLike
-from reflexion_graph.models.inspection import keys_of
 from reflexion_graph.runtime.calls import BLOCKING, run_blocking
 from reflexion_graph.runtime.files import replace_file
 from reflexion_graph.runtime.prices import Prices, checked
@@ -119,80 +119,98 @@ def compare(
             `reset`, `retry`, `max_steps`, `window` or `token_budget`.
     """
     _check_settings(settings, max_trials=max_trials, limit=limit, concurrency=concurrency)
-    if evaluator is not None and judge:
-        raise ValueError("Give `evaluator` or `judge`, not both. AllOf(evaluator, Judge(...)) requires both.")
+    options = TaskOptions(actor, evaluator, grader, judge, language, reasoning, sandbox or Sandbox())
+    _check_options(options, escalate_to)
     if memory is not None and (train is not None or embeddings is not None):
         raise ValueError("Your `memory` is tried as it is. Leave out `train` and `embeddings`.")
-    if escalate_to is not None and isinstance(actor, Runnable):
-        raise ValueError("With `escalate_to`, give as `actor` a function that makes the actor from a model.")
-    if grader is not None and (isinstance(grader, type) or not callable(grader)):
-        raise TypeError(f"`grader` must be an evaluator, such as ExactMatch(), not {grader!r}.")
     budget = Budget(dollars=dollar_cap, tokens=token_cap)
-    sandbox = sandbox or Sandbox()
-    is_sandbox_open = sandbox.confinement == "unconfined" or sandbox.network
-    can_act = actor is not None or bool(settings.get("tools")) or is_sandbox_open
-    own = None if memory is None else OwnMemory(memory, pending=pending, can_act=can_act)
+    own = None if memory is None else OwnMemory(memory, pending=pending, can_act=_can_act(options, settings))
     chosen = _choose(strategies, own, has_training=train is not None)
+    suite = load_suite(tasks, train, _with_actor(options, settings), limit)
 
-    is_built_by_the_graph = actor is None and (settings.get("tools") or settings.get("response_format"))
-    make_actor = (lambda chat: None) if is_built_by_the_graph else actor
-    options = TaskOptions(make_actor, evaluator, grader, judge, language, reasoning, sandbox)
-    suite = load_suite(tasks, train, options, limit)
-    notes = list(suite.notes)
+    models = Models.open(model, escalate_to, reflector, temperature=temperature, max_tokens=max_tokens)
+    if isinstance(actor, Runnable) or not can_set(models.later, "temperature"):
+        chosen = _without_temperature(chosen, suite.notes, were_named=strategies is not None)
+    experiment = Experiment(models, max_trials, budget, {**settings, "prices": checked(prices)})
+    _check_can_run(experiment, suite, chosen, options.sandbox)
 
-    first = opened(model, temperature=temperature, max_tokens=max_tokens)
-    later = opened(escalate_to) if escalate_to else first
-    reflecting = opened(reflector) if reflector else later
-    can_run_hotter = can_set(later, "temperature") and not isinstance(actor, Runnable)
-    if not can_run_hotter and any(strategy.raises_temperature for strategy in chosen):
-        if strategies is not None:
-            raise ValueError(f"The strategy `temperature` cannot run: {_NO_TEMPERATURE}. Leave it out.")
-        chosen = [strategy for strategy in chosen if not strategy.raises_temperature]
-        notes.append(f"`temperature` was left out: {_NO_TEMPERATURE}.")
-    settings["prices"] = checked(prices)
-    experiment = Experiment(first, later, reflecting, max_trials, budget, settings)
-    _check_can_run(experiment, suite, chosen, sandbox)
-    if own:
-        notes += own.notes(suite.tasks)
-    elif any(strategy.learns for strategy in chosen):
-        notes.append(_memory_note(suite))
-        # A run only warns if its memory fails, so the report would describe runs with no memory.
-        embedder_for(embeddings).embed(["A task."])
-
-    parts = {"actor": actor, "evaluator": evaluator, "grader": grader, "embeddings": embeddings}
-    parts |= {name: settings.get(name) for name in _PASSED_ON}
     manifest = Manifest(
         title=Path(tasks if isinstance(tasks, str | os.PathLike) else out).resolve().name,
-        settings={
-            "model": fingerprint.of_model(model, first),
-            "escalate_to": fingerprint.of_model(escalate_to, later) if escalate_to else None,
-            "reflector": fingerprint.of_model(reflector, reflecting) if reflector else None,
-            "strategies": [strategy.name for strategy in chosen],
-            "max_trials": max_trials,
-            "tasks": fingerprint.of_tasks(suite.tasks),
-            "train": fingerprint.of_tasks(suite.training),
-            "memory": own.fingerprint() if own else None,
-            "judge": judge,
-            "language": language,
-            "reasoning": suite.reasoning,
-            **{name: fingerprint.of_part(part) for name, part in parts.items()},
-        },
+        settings=_fingerprints(experiment, suite, chosen, options, own, embeddings),
         hidden_grading=any(task.grader for task in suite.tasks),
-        notes=notes,
+        notes=[*suite.notes, *_memory_notes(suite, chosen, own, embeddings)],
         tasks=[task.entry() for task in suite.tasks],
         train=[task.entry() for task in suite.training],
         rules=own.entries() if own else [],
     )
-    with claim(Path(out), manifest, [*keys_of(first), *keys_of(later), *keys_of(reflecting)]) as folder:
+    with claim(Path(out), manifest, models.api_keys()) as folder:
         try:
             budget.add(folder.usage)
             phases = _phases(suite, chosen, own, folder, embeddings)
             Runner(experiment, folder, on_progress).run(phases, concurrency)
         finally:
-            report = report_of(folder)
-            replace_file(folder.path / REPORT_JSON, [report.model_dump_json(indent=2), "\n"])
-            replace_file(folder.path / REPORT_PAGE, [page(report)])
+            report = _write_report(folder)
     return report
+
+
+def _check_options(options: TaskOptions, escalate_to: ModelLike | None) -> None:
+    if options.evaluator is not None and options.judge:
+        raise ValueError("Give `evaluator` or `judge`, not both. AllOf(evaluator, Judge(...)) requires both.")
+    if escalate_to is not None and isinstance(options.actor, Runnable):
+        raise ValueError("With `escalate_to`, give as `actor` a function that makes the actor from a model.")
+    grader = options.grader
+    if grader is not None and (isinstance(grader, type) or not callable(grader)):
+        raise TypeError(f"`grader` must be an evaluator, such as ExactMatch(), not {grader!r}.")
+
+
+def _can_act(options: TaskOptions, settings: Mapping[str, Any]) -> bool:
+    """Whether the model can affect the world."""
+    is_sandbox_open = options.sandbox.confinement == "unconfined" or options.sandbox.network
+    return options.actor is not None or bool(settings.get("tools")) or is_sandbox_open
+
+
+def _with_actor(options: TaskOptions, settings: Mapping[str, Any]) -> TaskOptions:
+    """With tools or a response format, the graph builds the actor in place of the tasks' own."""
+    if options.actor is None and (settings.get("tools") or settings.get("response_format")):
+        return replace(options, actor=lambda chat: None)
+    return options
+
+
+def _without_temperature(chosen: list[Strategy], notes: list[str], *, were_named: bool) -> list[Strategy]:
+    """The strategies that can run at a fixed temperature. It adds to `notes` if that is not all of them."""
+    kept = [strategy for strategy in chosen if not strategy.raises_temperature]
+    if kept != chosen:
+        if were_named:
+            raise ValueError(f"The strategy `temperature` cannot run: {_NO_TEMPERATURE}. Leave it out.")
+        notes.append(f"`temperature` was left out: {_NO_TEMPERATURE}.")
+    return kept
+
+
+def _fingerprints(
+    experiment: Experiment,
+    suite: Suite,
+    chosen: list[Strategy],
+    options: TaskOptions,
+    own: OwnMemory | None,
+    embeddings: Embeddings | None,
+) -> dict[str, Any]:
+    """All that must stay the same for a comparison to resume."""
+    return {
+        **experiment.models.fingerprints,
+        "strategies": [strategy.name for strategy in chosen],
+        "max_trials": experiment.max_trials,
+        "tasks": fingerprint.of_tasks(suite.tasks),
+        "train": fingerprint.of_tasks(suite.training),
+        "memory": own.fingerprint() if own else None,
+        "judge": options.judge,
+        "language": options.language,
+        "reasoning": suite.reasoning,
+        "actor": fingerprint.of_part(options.actor),
+        "evaluator": fingerprint.of_part(options.evaluator),
+        "grader": fingerprint.of_part(options.grader),
+        "embeddings": fingerprint.of_part(embeddings),
+        **{name: fingerprint.of_part(experiment.settings.get(name)) for name in _PASSED_ON},
+    }
 
 
 def _phases(
@@ -245,12 +263,27 @@ def _check_can_run(experiment: Experiment, suite: Suite, chosen: list[Strategy],
     for strategy in chosen:
         if strategy.critic == "none" and not all(task.grader for task in suite.tasks):
             raise ValueError("The strategy `no-tests` needs hidden tests or a grader to tell what it solved.")
-        experiment.graph(experiment.first, suite.tasks[0], strategy, WindowMemory(), None)
+        experiment.graph(experiment.models.first, suite.tasks[0], strategy, WindowMemory(), None)
     for language in sorted({task.language for task in (*suite.tasks, *suite.training) if task.language}):
         run_blocking(run_tests("", [""], language=language, sandbox=sandbox, calls=BLOCKING))
 
 
-def _memory_note(suite: Suite) -> str:
+def _memory_notes(
+    suite: Suite, chosen: list[Strategy], own: OwnMemory | None, embeddings: Embeddings | None
+) -> list[str]:
+    if own:
+        return own.notes(suite.tasks)
+    if not any(strategy.learns for strategy in chosen):
+        return []
+    # A run only warns if its memory fails, so the report would describe runs with no memory.
+    embedder_for(embeddings).embed(["A task."])
     if count := len(suite.training):
-        return f"`reflexion` first learned from training tasks ({count}). Its memory was then frozen."
-    return "`reflexion` began with an empty memory and learned as it went, so the order of tasks matters."
+        return [f"`reflexion` first learned from training tasks ({count}). Its memory was then frozen."]
+    return ["`reflexion` began with an empty memory and learned as it went, so the order of tasks matters."]
+
+
+def _write_report(folder: RunFolder) -> Report:
+    report = report_of(folder)
+    replace_file(folder.path / REPORT_JSON, [report.model_dump_json(indent=2), "\n"])
+    replace_file(folder.path / REPORT_PAGE, [page(report)])
+    return report

@@ -35,9 +35,8 @@ class OwnMemory:
         if self._cautions:
             logger.warning(_LEFT_OUT)
         self.tried = self.snapshot.copy(pending=pending, frozen=True)
-        self.tried.explain(
-            "A task."
-        )  # A run only warns if its memory fails, so a broken embedder raises here.
+        # A run only warns if its memory fails, so a broken embedder must raise here.
+        self.tried.explain("A task.")
         # Rules are often shown together, so only a run without the pending ones shows what they add.
         has_both = in_use and waiting and pending
         self.strategies = ["reflexion", NO_PENDING, "no-memory"] if has_both else ["reflexion", "no-memory"]

@@ -36,7 +36,7 @@ class Stepper:
         self._graph_with = partial(
             experiment.graph, task=task, strategy=strategy, memory=memory, saver=folder.checkpoints
         )
-        self._graph = self._graph_with(experiment.first)
+        self._graph = self._graph_with(experiment.models.first)
         self._thread = json.dumps([task.id, strategy.name])
         # A failed reflection is tried again on resuming, which is fairer than going on without its lesson.
         self._config = RunnableConfig(configurable={"thread_id": self._thread, RAISE_REFLECTOR_ERRORS: True})
@@ -88,7 +88,7 @@ class Stepper:
             self._graph.update_state(self._config, output, as_node=node)
             return
         chat = self._experiment.model(self._strategy, trial if node == "act" else 1)
-        graph = self._graph if chat is self._experiment.first else self._graph_with(chat)
+        graph = self._graph if chat is self._experiment.models.first else self._graph_with(chat)
         given = {**self._task.given, "task_id": self._task.id} if node == "recall" else None
         graph.invoke(
             given, {**self._config, "callbacks": [self._meter]}, interrupt_after="*", durability="sync"
