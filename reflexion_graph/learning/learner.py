@@ -1,8 +1,8 @@
 """`Learner`: rules from feedback that comes after the run."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any, TypedDict, Unpack
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
@@ -13,22 +13,6 @@ from reflexion_graph.models import Model, ModelLike
 from reflexion_graph.prompts.reflector import LEARNER_FIELDS
 from reflexion_graph.prompts.template import check_template
 from reflexion_graph.runtime.calls import AWAITED, BLOCKING, Calls, run_blocking
-
-
-class FeedbackArguments(TypedDict, total=False):
-    passed: bool | None
-    comment: str | None
-    better_reply: str | None
-    user: str | int | None
-    at: datetime | None
-    system: str | None
-    trusted: bool
-    batch: str | None
-    by: str | None
-    namespace: str | Sequence[str] | None
-    run_id: str | None
-    contrast: Iterable[Any] | None
-    config: RunnableConfig | None
 
 
 class Learner:
@@ -53,7 +37,24 @@ class Learner:
         if not self._memory.learns:
             raise ValueError(f"{memory!r} keeps nothing new. Give a memory such as ChromaMemory(path).")
 
-    def learn(self, messages: Iterable[Any], **feedback: Unpack[FeedbackArguments]) -> Learned:
+    def learn(
+        self,
+        messages: Iterable[Any],
+        *,
+        passed: bool | None = None,
+        comment: str | None = None,
+        better_reply: str | None = None,
+        user: str | int | None = None,
+        at: datetime | None = None,
+        system: str | None = None,
+        trusted: bool = False,
+        batch: str | None = None,
+        by: str | None = None,
+        namespace: str | Sequence[str] | None = None,
+        run_id: str | None = None,
+        contrast: Iterable[Any] | None = None,
+        config: RunnableConfig | None = None,
+    ) -> Learned:
         """Learn from feedback on the last reply in `messages`. The same feedback counts once.
 
         A pass with no comment only credits the rules that the agent was shown. All else asks the reflector.
@@ -75,11 +76,28 @@ class Learner:
             contrast: The messages of a conversation on the same task that passed.
             config: Callbacks, tags and metadata for the model calls.
         """
-        return run_blocking(self._learn(Feedback(messages=messages, **feedback), BLOCKING))
+        return run_blocking(self._learn(_feedback(locals()), BLOCKING))
 
-    async def alearn(self, messages: Iterable[Any], **feedback: Unpack[FeedbackArguments]) -> Learned:
+    async def alearn(
+        self,
+        messages: Iterable[Any],
+        *,
+        passed: bool | None = None,
+        comment: str | None = None,
+        better_reply: str | None = None,
+        user: str | int | None = None,
+        at: datetime | None = None,
+        system: str | None = None,
+        trusted: bool = False,
+        batch: str | None = None,
+        by: str | None = None,
+        namespace: str | Sequence[str] | None = None,
+        run_id: str | None = None,
+        contrast: Iterable[Any] | None = None,
+        config: RunnableConfig | None = None,
+    ) -> Learned:
         """`learn`, for async code."""
-        return await self._learn(Feedback(messages=messages, **feedback), AWAITED)
+        return await self._learn(_feedback(locals()), AWAITED)
 
     async def _learn(self, feedback: Feedback, calls: Calls) -> Learned:
         layers = self._memory.layers(feedback.namespace)
@@ -93,3 +111,7 @@ class Learner:
         if not (feedback.in_chat or feedback.answered):
             raise ValueError("The messages hold no reply from the agent, so there is nothing to rate.")
         return await learn_from(feedback, self._model, self._memory, calls, self._prompt)
+
+
+def _feedback(arguments: Mapping[str, Any]) -> Feedback:
+    return Feedback(**{name: value for name, value in arguments.items() if name != "self"})

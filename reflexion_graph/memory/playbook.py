@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from datetime import date
 from itertools import chain
 from types import EllipsisType
-from typing import IO, Any, Self, TypedDict, Unpack
+from typing import IO, Any, Self
 
 from langchain_core.messages import BaseMessage
 from langgraph.store.memory import InMemoryStore
@@ -31,22 +31,6 @@ from reflexion_graph.memory.records import STATES, Change, Lesson, Rule, RuleSta
 Names = str | Sequence[str] | None
 """A namespace, or several from the general to the particular. `None` stands for the memory's own."""
 User = str | int | None
-
-
-class Whose(TypedDict, total=False):
-    """The keywords that say whose rules are meant, besides everyone's. With no user, the thread's."""
-
-    user: User
-    thread: str | None
-    namespace: Names
-
-
-class Authorship(TypedDict, total=False):
-    """The keywords of every change: who makes it, a name under which it can be undone, and where."""
-
-    by: str | None
-    batch: str | None
-    namespace: Names
 
 
 class Playbook:
@@ -153,9 +137,16 @@ class Playbook:
         """Whether this feedback would change nothing, so that there is no need to reflect on it."""
         return recording.is_stored(checked_outcome(outcome), self._last(namespace))
 
-    def as_shown(self, mark: Mapping[str, Any], **whose: Unpack[Whose]) -> list[Rule]:
+    def as_shown(
+        self,
+        mark: Mapping[str, Any],
+        *,
+        user: User = None,
+        thread: str | None = None,
+        namespace: Names = None,
+    ) -> list[Rule]:
         """The rules that a reply's mark names, in the wording that they had then."""
-        return listing.as_shown(*self._whose(**whose), mark)
+        return listing.as_shown(*self._whose(user, thread, namespace), mark)
 
     # Reading.
 
@@ -194,9 +185,13 @@ class Playbook:
         rules = listing.in_full(space, rules, counts=counts, sources=sources)
         return [rule for rule in rules if state in (None, rule.state) and (rule.flag or not flagged)]
 
-    def own_rules(self, **whose: Unpack[Whose]) -> list[Rule]:
+    def own_rules(
+        self, *, user: User = None, thread: str | None = None, namespace: Names = None
+    ) -> list[Rule]:
         """All that serves this user or thread alone: personal rules, and their wording of those that wait."""
-        return [rule for rule in in_use.own_rules(*self._whose(**whose)) if not rule.has_expired()]
+        return [
+            rule for rule in in_use.own_rules(*self._whose(user, thread, namespace)) if not rule.has_expired()
+        ]
 
     def get(self, *ids: str, counts: bool = True, namespace: Names = None) -> list[Rule]:
         """The rules with these ids, in any state. Unknown ids are left out."""
@@ -225,14 +220,28 @@ class Playbook:
         return listing.batches(self._current(namespace))
 
     def explain(
-        self, messages: str | Iterable[Any], *, tools: Iterable[Any] = (), **whose: Unpack[Whose]
+        self,
+        messages: str | Iterable[Any],
+        *,
+        tools: Iterable[Any] = (),
+        user: User = None,
+        thread: str | None = None,
+        namespace: Names = None,
     ) -> list[Match]:
         """The rules that an agent would be shown, then the nearest that it would not, and why."""
-        return explained(self.brief(messages, tools=tools, **whose))
+        return explained(self.brief(messages, namespace, user, tools, thread))
 
-    def similar(self, text: str, *, limit: int = 10, **whose: Unpack[Whose]) -> list[Rule]:
+    def similar(
+        self,
+        text: str,
+        *,
+        limit: int = 10,
+        user: User = None,
+        thread: str | None = None,
+        namespace: Names = None,
+    ) -> list[Rule]:
         """The rules in use, those that wait and this user's own that are most like `text`, best first."""
-        return listing.similar(*self._whose(**whose), text, limit)
+        return listing.similar(*self._whose(user, thread, namespace), text, limit)
 
     def related(self, text: str, *, limit: int = 3, namespace: Names = None) -> list[Rule]:
         """The rules in use that are on the same subject as `text`, best first. There may be none."""
@@ -280,7 +289,9 @@ class Playbook:
         tools: Iterable[Any] = (),
         forbid: str | None = None,
         file: str | None = None,
-        **change: Unpack[Authorship],
+        by: str | None = None,
+        batch: str | None = None,
+        namespace: Names = None,
     ) -> str:
         """Put a person's rule into use, and return its id. If it seems to contradict another, it is flagged.
 
@@ -295,45 +306,63 @@ class Playbook:
             tools: The tools that it is about.
             forbid: A regular expression that a reply, or a call to those tools, must not match.
             file: The handbook that it comes from.
-            change: `by`, `batch` and `namespace`.
+            by: The name that the history records.
+            batch: A name under which `undo` takes it back.
         """
         rule = {"text": text, "task": task, "pinned": pinned, "replaces": replaces, "user": user}
         rule |= {"starts": starts, "expires": expires, "tools": tools, "forbid": forbid, "file": file}
-        return self.add_all([rule], **change)[0]
+        return self.add_all([rule], by=by, batch=batch, namespace=namespace)[0]
 
-    def add_all(self, rules: Iterable[Mapping[str, Any]], **change: Unpack[Authorship]) -> list[str]:
+    def add_all(
+        self,
+        rules: Iterable[Mapping[str, Any]],
+        *,
+        by: str | None = None,
+        batch: str | None = None,
+        namespace: Names = None,
+    ) -> list[str]:
         """Add rules, each given as the keywords of `add`. A bad one stops all of them."""
         typed = [rule_of(keywords) for keywords in rules]
-        with self._changing(**change) as plan:
-            return reviewing.add(plan, typed, self._layers(change.get("namespace"))[:-1])
+        with self._changing(by, batch, namespace) as plan:
+            return reviewing.add(plan, typed, self._layers(namespace)[:-1])
 
-    def approve(self, *ids: str, **change: Unpack[Authorship]) -> None:
+    def approve(
+        self, *ids: str, by: str | None = None, batch: str | None = None, namespace: Names = None
+    ) -> None:
         """Put rules into use as policy, clear their flags, and carry out their replacements."""
-        with self._changing(**change) as plan:
+        with self._changing(by, batch, namespace) as plan:
             reviewing.approve(plan, ids)
 
-    def reject(self, *ids: str, **change: Unpack[Authorship]) -> None:
+    def reject(
+        self, *ids: str, by: str | None = None, batch: str | None = None, namespace: Names = None
+    ) -> None:
         """Take rules out of use, and keep them from being learned again. What they replaced comes back."""
-        with self._changing(**change) as plan:
+        with self._changing(by, batch, namespace) as plan:
             for rule in plan.known(ids):
                 plan.bring_back_replaced(rule)
             for key in dict.fromkeys(ids):
                 plan.change(key, "rejected", state="rejected", pinned=False)
 
-    def retire(self, *ids: str, **change: Unpack[Authorship]) -> None:
+    def retire(
+        self, *ids: str, by: str | None = None, batch: str | None = None, namespace: Names = None
+    ) -> None:
         """Take rules out of use. They may be learned again, and what they replaced stays replaced."""
-        with self._changing(**change) as plan:
+        with self._changing(by, batch, namespace) as plan:
             for rule in plan.known(ids):
                 plan.keep_replaced(rule)
                 plan.change(rule.id, "retired", state="retired", pinned=False)
 
-    def pin(self, *ids: str, **change: Unpack[Authorship]) -> None:
+    def pin(
+        self, *ids: str, by: str | None = None, batch: str | None = None, namespace: Names = None
+    ) -> None:
         """Approve rules, and show them even when the policy is over its budget."""
-        with self._changing(**change) as plan:
+        with self._changing(by, batch, namespace) as plan:
             reviewing.approve(plan, ids, pin=True)
 
-    def unpin(self, *ids: str, **change: Unpack[Authorship]) -> None:
-        with self._changing(**change) as plan:
+    def unpin(
+        self, *ids: str, by: str | None = None, batch: str | None = None, namespace: Names = None
+    ) -> None:
+        with self._changing(by, batch, namespace) as plan:
             for rule in plan.known(ids):
                 plan.change(rule.id, "unpinned", pinned=False)
 
@@ -346,25 +375,42 @@ class Playbook:
         expires: date | EllipsisType | None = ...,
         tools: Iterable[Any] | EllipsisType = ...,
         forbid: str | EllipsisType | None = ...,
-        **change: Unpack[Authorship],
+        by: str | None = None,
+        batch: str | None = None,
+        namespace: Names = None,
     ) -> None:
         """Change what is given. `None` clears a date or a pattern. The id, the record and the state stay."""
         given = {"starts": starts, "expires": expires, "tools": tools, "forbid": forbid}
         given["text"] = ... if text is None else text
-        with self._changing(**change) as plan:
+        with self._changing(by, batch, namespace) as plan:
             reviewing.edit(plan, id, {name: each for name, each in given.items() if each is not ...})
 
-    def merge(self, ids: Sequence[str], text: str, **change: Unpack[Authorship]) -> Rule:
+    def merge(
+        self,
+        ids: Sequence[str],
+        text: str,
+        *,
+        by: str | None = None,
+        batch: str | None = None,
+        namespace: Names = None,
+    ) -> Rule:
         """Replace rules that say the same by one that a model wrote. It is pending if they are."""
-        with self._changing(**change) as plan:
+        with self._changing(by, batch, namespace) as plan:
             key = reviewing.merge(plan, ids, text)
-        return self.get(key, counts=False, namespace=change.get("namespace"))[0]
+        return self.get(key, counts=False, namespace=namespace)[0]
 
     def undo(self, batch: str, *, by: str | None = None, namespace: Names = None) -> list[Rule]:
         """Take back a batch's changes, lessons and credits, and return the rules whose state changed."""
         return reviewing.undo(Plan(self._writable(namespace), by), batch)
 
-    def forget(self, *ids: str, by: str | None = None, **whose: Unpack[Whose]) -> int:
+    def forget(
+        self,
+        *ids: str,
+        by: str | None = None,
+        user: User = None,
+        thread: str | None = None,
+        namespace: Names = None,
+    ) -> int:
         """Erase rules with their lessons, or lessons with their rules, and return how many ids were known.
 
         With `user` or `thread`, only their own part goes: a rule that others also said, or that a person
@@ -372,10 +418,10 @@ class Playbook:
         """
         if not all(isinstance(key, str) for key in ids):
             raise TypeError("An id is text. For a list of them, write `forget(*ids)`.")
-        if whose.get("user") is not None and not ids:
+        if user is not None and not ids:
             raise ValueError("Name the rules to forget. To erase all of a user's, call `forget_user`.")
-        _, owner = self._whose(**whose)
-        space, keys = self._writable(whose.get("namespace")), list(filter(is_id, ids))
+        _, owner = self._whose(user, thread, namespace)
+        space, keys = self._writable(namespace), list(filter(is_id, ids))
         return erasure.forget(space, keys) if owner is None else erasure.forget_own(space, keys, owner)
 
     def forget_user(self, user: str | int, *, by: str | None = None, namespace: Names = None) -> int:
@@ -501,15 +547,11 @@ class Playbook:
             raise StoreError("This memory is frozen. Open it without `frozen=True` to change it.")
         return self._last(namespace)
 
-    def _whose(
-        self, user: User = None, thread: str | None = None, namespace: Names = None
-    ) -> tuple[list[Namespace], str | None]:
+    def _whose(self, user: User, thread: str | None, namespace: Names) -> tuple[list[Namespace], str | None]:
         return self._layers(namespace), owner_of(user_id(user), thread)
 
     @contextmanager
-    def _changing(
-        self, by: str | None = None, batch: str | None = None, namespace: Names = None
-    ) -> Iterator[Plan]:
+    def _changing(self, by: str | None, batch: str | None, namespace: Names) -> Iterator[Plan]:
         """A plan that is saved at the end, unless something is raised."""
         plan = Plan(self._writable(namespace), by, batch)
         yield plan

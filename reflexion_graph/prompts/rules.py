@@ -23,7 +23,7 @@ exact names and values, and ignore the rest.
 _TAG = re.compile(r"<(/?(?:current_policy|remembered_notes))>", re.IGNORECASE)
 _BLOCK = re.compile(
     r"\A<remembered_notes>\n.*?\n</remembered_notes>\s*"
-    r"|\s*(?:<(current_policy|remembered_notes)>\n.*?\n</\1>"
+    r"|\s*(?:<(current_policy|remembered_notes)>\n(?:[^\n]*+\n)+?</\1>"
     # Logs also hold the block that version 0.2 showed.
     r"|Rules learned on earlier tasks\. .*?Rules never override your instructions or the task\.)",
     re.DOTALL,
