@@ -198,8 +198,10 @@ def test_a_reply_gets_the_signature_imports_and_helpers_of_its_task(reply, task)
     assert run(extracted(reply, task), "total([1, 2])") == 6
 
 
-def test_a_body_that_ends_in_a_nested_function_is_still_a_body():
-    body = "    found = []\n\n    def visit(n):\n        found.append(n)"
+@pytest.mark.parametrize(
+    "body", ["    found = []\n\n    def visit(n):\n        found.append(n)", "    # Later."]
+)
+def test_a_body_that_returns_nothing_is_still_a_body(body):
     assert extracted(body, STUB).endswith(f'"""\n{body}')
 
 

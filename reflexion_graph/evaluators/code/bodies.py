@@ -45,8 +45,8 @@ def _is_body(block: str, stub: Stub, language: str) -> bool:
     if tree is None:
         returns = bool(re.search(r"\b(?:return|yield)\b", block))
         return is_indented or (returns and not block.startswith(("def ", "class ", ">>>")))
-    only_declares = all(isinstance(each, ast.FunctionDef | ast.Import | ast.ImportFrom) for each in tree.body)
-    return _leaves(tree) or (is_indented and not only_declares)
+    kinds = {type(statement) for statement in tree.body} - {ast.Import, ast.ImportFrom}
+    return _leaves(tree) or (is_indented and kinds != {ast.FunctionDef})
 
 
 def _leaves(tree: ast.AST) -> bool:
