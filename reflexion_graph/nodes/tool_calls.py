@@ -94,7 +94,8 @@ class ToolCalls(Hooks):
     """`check_turn` and `call_tool`, for the agent that the graph builds."""
 
     async def around_model(self, request: Request, handler: Handler, calls: Calls) -> Response:
-        trial, response = _ACTING.get(), await handler(request)
+        response = await handler(request)
+        trial = _ACTING.get()
         await check_turn(response.result, request.messages, trial.parts.enforcer(trial.run), calls)
         return response
 

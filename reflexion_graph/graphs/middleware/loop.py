@@ -73,7 +73,8 @@ class Loop:
 
         It stops before `reflect`, and sets `awaits_model`, if it has no model to reflect with yet.
         """
-        may_wait, trial.awaits_model = not trial.awaits_model, False
+        may_wait = not trial.awaits_model  # Once is enough: after that, the trial goes without a lesson.
+        trial.awaits_model = False
         while node in NODES:
             if node == "reflect" and may_wait and self.parts.reflector(trial.run) is None:
                 trial.awaits_model = True
