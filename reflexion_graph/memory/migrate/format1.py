@@ -42,6 +42,8 @@ def events_of(lesson: Mapping[str, Any], record: Mapping[str, int]) -> Iterator[
             )
     for at, kind, cause in happened:
         if kind in ("passed", "failed"):
-            yield Event(kind=kind, ids=ids, key=digest("use", cause), at=at)
+            yield Event(
+                kind="passed" if kind == "passed" else "failed", ids=ids, key=digest("use", cause), at=at
+            )
         elif kind == "retired" and is_retired:
-            yield Event(kind=kind, ids=ids, key=digest(key, kind, cause), at=max(at, first.at + 1))
+            yield Event(kind="retired", ids=ids, key=digest(key, kind, cause), at=max(at, first.at + 1))
