@@ -24,6 +24,7 @@ from langchain.agents import create_agent
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, get_buffer_string
 from langchain_core.outputs import ChatGeneration, ChatResult
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START, StateGraph
 
@@ -190,6 +191,17 @@ def calls():
         }
         print("CPU per model call")
         print_beside_the_first(cpu_ms_per_trial(contenders, 9, runs=1), "ms")
+
+        def on_new_threads(*middleware):
+            agent = create_agent(model, middleware=middleware, checkpointer=InMemorySaver())
+            return lambda: agent.invoke(given, {"configurable": {"thread_id": secrets.token_hex()}})
+
+        contenders = {
+            "agent with no middleware": on_new_threads(),
+            "middleware, no evaluator, 30 in Chroma": on_new_threads(ReflexionMiddleware(memory=memory)),
+        }
+        print("The same with a checkpointer, each call on a new thread")
+        print_beside_the_first(cpu_ms_per_trial(contenders, 1, runs=9), "ms")
 
 
 def checkpoints():

@@ -33,7 +33,7 @@ from langchain_openai import ChatOpenAI
 from langgraph.store.memory import InMemoryStore
 
 from reflexion_graph import ReflexionMiddleware
-from reflexion_graph.core.trajectory import transcript
+from reflexion_graph.core.transcript import transcript
 from reflexion_graph.memory import StoreMemory
 from reflexion_graph.prompts import teaching
 from reflexion_graph.prompts.rules import without_rules

@@ -13,7 +13,7 @@ from reflexion_graph.actors.failure import failed_trial
 from reflexion_graph.actors.tool_agent import ToolAgent
 from reflexion_graph.actors.watcher import Watcher
 from reflexion_graph.core.text import shorten
-from reflexion_graph.core.trajectory import transcript
+from reflexion_graph.core.transcript import transcript
 from reflexion_graph.models import Model
 from reflexion_graph.prompts.repository import CODING_AGENT, RUN_COMMAND
 from reflexion_graph.runtime.calls import AWAITED, BLOCKING, Calls, run_blocking

@@ -13,7 +13,8 @@ from reflexion_graph.actors.coding_agent import run_coding_agent
 from reflexion_graph.actors.failure import TrialFailed
 from reflexion_graph.core import limits
 from reflexion_graph.core.text import encodable, shorten
-from reflexion_graph.core.trajectory import attachments, last_human
+from reflexion_graph.core.trajectory import last_human
+from reflexion_graph.core.transcript import attachments
 from reflexion_graph.models import Model, ModelLike, redact
 from reflexion_graph.prompts import repository as prompts
 from reflexion_graph.prompts.template import quoted

@@ -15,7 +15,7 @@ from reflexion_graph.bench.schema import Cost
 from reflexion_graph.bench.strategies import Strategy
 from reflexion_graph.bench.tasks.task import Task
 from reflexion_graph.core import decisions
-from reflexion_graph.core.trajectory import transcript
+from reflexion_graph.core.transcript import transcript
 from reflexion_graph.memory import Playbook
 from reflexion_graph.nodes.reflect import RAISE_REFLECTOR_ERRORS
 from reflexion_graph.runtime.usage import Meter

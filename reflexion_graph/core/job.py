@@ -16,7 +16,8 @@ from reflexion_graph.core.settings import Settings
 from reflexion_graph.core.state import CHECKPOINT_FORMAT, Job
 from reflexion_graph.core.task_id import default_task_id, private_task_id
 from reflexion_graph.core.text import shorten
-from reflexion_graph.core.trajectory import attachments, last_human
+from reflexion_graph.core.trajectory import last_human
+from reflexion_graph.core.transcript import attachments
 
 _ONLY_ATTACHMENTS = "(See the attachments.)"
 _NO_WORDS = "(An empty message.)"

@@ -11,7 +11,8 @@ from langchain_core.messages import AIMessage, HumanMessage
 
 from reflexion_graph.core.attempt import Attempt, Verdict
 from reflexion_graph.core.text import is_unfinished, reply_text
-from reflexion_graph.core.trajectory import attachments, attachments_in, last_human, transcript, without_reply
+from reflexion_graph.core.trajectory import last_human, without_reply
+from reflexion_graph.core.transcript import attachments, attachments_in, transcript
 from reflexion_graph.evaluators.protocol import WaitingEvaluator
 from reflexion_graph.evaluators.rulings import model_ruling
 from reflexion_graph.models import Model, ModelLike, first_that_fits

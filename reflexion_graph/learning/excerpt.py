@@ -8,7 +8,7 @@ from functools import partial
 
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 
-from reflexion_graph.core.trajectory import transcript
+from reflexion_graph.core.transcript import transcript
 
 _SHORTEST_RESULT = 200
 _OPENING = 4

@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from reflexion_graph.core.identity import digest, is_users_own, user_id
 from reflexion_graph.core.marks import MARK
-from reflexion_graph.core.trajectory import transcript
+from reflexion_graph.core.transcript import transcript
 from reflexion_graph.learning.logs.messages import read_messages
 from reflexion_graph.memory import Outcome
 from reflexion_graph.models import redact

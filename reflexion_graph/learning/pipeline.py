@@ -10,7 +10,7 @@ from langchain_core.runnables.config import ensure_config, merge_configs
 from langgraph.constants import TAG_NOSTREAM
 
 from reflexion_graph.core.identity import is_users_own
-from reflexion_graph.core.trajectory import attachments_in
+from reflexion_graph.core.transcript import attachments_in
 from reflexion_graph.core.usage import Usage
 from reflexion_graph.learning.feedback import Feedback, tools_called
 from reflexion_graph.learning.outcomes import checked_reply, to_store

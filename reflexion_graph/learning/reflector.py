@@ -12,7 +12,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 
 from reflexion_graph.core.text import shorten
-from reflexion_graph.core.trajectory import transcript
+from reflexion_graph.core.transcript import transcript
 from reflexion_graph.learning.excerpt import excerpt
 from reflexion_graph.learning.reply import labelled_lines, lesson_from, rule_label
 from reflexion_graph.models import Model, first_that_fits

@@ -6,7 +6,7 @@ from langgraph.errors import GraphBubbleUp
 
 from reflexion_graph.core import decisions
 from reflexion_graph.core.state import RunState, State, Update, rules_shown, with_seconds
-from reflexion_graph.core.trajectory import attachments_in
+from reflexion_graph.core.transcript import attachments_in
 from reflexion_graph.core.usage import total
 from reflexion_graph.learning.reflector import Evidence, write_lesson
 from reflexion_graph.models import Model, redact

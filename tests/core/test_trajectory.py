@@ -2,12 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
-from reflexion_graph.core.trajectory import (
-    attachments_in,
-    broken_calls,
-    paired,
-    transcript,
-)
+from reflexion_graph.core.trajectory import broken_calls, paired
+from reflexion_graph.core.transcript import attachments_in, transcript
 
 ids = st.sampled_from("abc")
 histories = st.lists(

@@ -26,6 +26,7 @@ async def call_model(request: Request, handler: Handler, loop: Loop, calls: Call
     if trial is None or _is_over(trial):
         update = new_input(state)
         given = update.pop("reflexion_input")
+        # As a task, so that a turn that is resumed keeps its namespace and user.
         run = await as_task("recall", lambda: _start(given, request, loop, calls), calls)
         trial = OpenTrial.begin(run, state)
     as_read = None if update else trial.run

@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.messages import HumanMessage
 
-from reflexion_graph.core.trajectory import ATTACHMENTS, NOT_SHOWN
+from reflexion_graph.core.transcript import ATTACHMENTS, NOT_SHOWN
 from reflexion_graph.prompts.rules import without_rules
 from reflexion_graph.runtime.rows.row import as_key
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
-from reflexion_graph.core.trajectory import NOT_SHOWN
+from reflexion_graph.core.transcript import NOT_SHOWN
 from reflexion_graph.learning.logs.blocks import as_content, as_data, first, kind_of, listed
 
 _ROLES: dict[str, type[BaseMessage]] = {

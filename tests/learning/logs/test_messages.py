@@ -4,7 +4,7 @@ import pytest
 from langchain_core.load import dumpd
 from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, ToolMessage, messages_to_dict
 
-from reflexion_graph.core.trajectory import attachments_in, transcript
+from reflexion_graph.core.transcript import attachments_in, transcript
 from reflexion_graph.learning.logs.messages import read_messages
 from reflexion_graph.prompts.rules import NOTES, POLICY, with_rules
 
