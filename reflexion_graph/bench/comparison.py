@@ -145,7 +145,7 @@ def compare(
     )
     with claim(Path(out), manifest, models.api_keys()) as folder:
         try:
-            budget.add(folder.usage)
+            folder.count_against(budget)
             phases = _phases(suite, chosen, own, folder, embeddings)
             Runner(experiment, folder, on_progress).run(phases, concurrency)
         finally:

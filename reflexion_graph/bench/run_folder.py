@@ -14,10 +14,11 @@ from filelock import FileLock, Timeout
 from reflexion_graph.bench.checkpoints import Checkpoints, map_texts
 from reflexion_graph.bench.schema import FORMAT, Manifest, RunLog, add_dollars
 from reflexion_graph.core.text import encodable
-from reflexion_graph.core.usage import Usage, tokens_of
+from reflexion_graph.core.usage import UnknownCostError, tokens_of
 from reflexion_graph.memory import ChromaMemory
 from reflexion_graph.models import redact
 from reflexion_graph.runtime.files import replace_file
+from reflexion_graph.runtime.usage import Budget
 
 MANIFEST, EVENTS, CHECKPOINTS, MEMORY = "run.json", "events.jsonl", "checkpoints.sqlite", "memory"
 REPORT_JSON, REPORT_PAGE = "report.json", "report.html"
@@ -50,13 +51,17 @@ class RunFolder:
         with self._appending:
             return not self.spent and not any(run.trials for run in self._runs.values())
 
-    @property
-    def usage(self) -> Usage:
-        """What has been spent, to count against a budget. The log does not say which model spent it."""
+    def count_against(self, budget: Budget) -> None:
+        """Add what has been spent. The log does not say which model spent it, so it cannot be priced anew."""
+        if budget.dollars and self.dollars_spent is None:
+            raise UnknownCostError(
+                f"The price of a call that is logged in {self.path} is unknown, so a cap in dollars cannot "
+                "be kept there. Set the cap in tokens, or start in another folder."
+            )
         tokens = tokens_of({"total_tokens": self.spent})
         tokens["cost"] = self.dollars_spent
-        by_model = {f"a call that is logged in {self.path}": tokens} if self.spent else {}
-        return {**tokens, "by_model": by_model, "by_role": {}}
+        if self.spent:
+            budget.add({**tokens, "by_model": {"earlier calls": tokens}, "by_role": {}})
 
     def run(self, task_id: str, strategy: str) -> RunLog:
         return self._runs.get((_redacted(task_id, self._keys), strategy)) or RunLog()
