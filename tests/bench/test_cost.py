@@ -49,9 +49,7 @@ def test_a_cap_in_dollars_stops_at_the_first_call_without_a_price():
     with pytest.raises(ValueError, match="a budget in dollars cannot be kept"):
         run(model, dollar_cap=5)
     assert len(model.calls) == 1
-    with pytest.raises(
-        ValueError, match="The price of a call that is logged in run is unknown.*another folder"
-    ):
+    with pytest.raises(ValueError, match=r"logged in run is unknown.*another folder"):
         run(model, dollar_cap=5, prices=PRICES)
     assert run(model).strategy("retry").errors == 0
 
