@@ -31,6 +31,8 @@ def result_of(run: RunState, unrecorded: Iterable[Usage] = ()) -> dict[str, Any]
     usages = [*(trial["usage"] for trial in trials), *unrecorded]
     if latest and latest["number"] > len(trials):
         usages.append(latest["usage"])
+    if "earlier_usage" in run["run_tally"]:
+        usages.append(run["run_tally"]["earlier_usage"])
     best = run["best_work"] or latest
     checks = run["best_work"] and run["best_work"].get("checks")
     return {

@@ -156,6 +156,8 @@ class Counters(TypedDict):
     """Oldest first."""
     reflector: str | None
     """The name of the model that wrote the newest lesson."""
+    earlier_usage: NotRequired[Usage]
+    """That of the turn's earlier runs, if another middleware sent the agent back to its model."""
 
 
 class RunState(TypedDict):

@@ -6,6 +6,7 @@ from deepagents.backends.filesystem import FilesystemBackend
 from deepagents.middleware.rubric import RubricMiddleware
 from deepagents.middleware.skills import SkillsMiddleware
 from langchain.agents import create_agent
+from langgraph.checkpoint.memory import InMemorySaver
 
 from reflexion_graph import ReflexionMiddleware
 from reflexion_graph.evaluators import ExactMatch
@@ -32,6 +33,20 @@ def test_a_rubrics_feedback_is_not_the_task(memory, order):
 
     assert (result["reflexion"]["stop_reason"], result["messages"][-1].text) == ("solved", "Paris.")
     assert set(tasks) == {TASK}
+
+
+@pytest.mark.parametrize("evaluator", [None, lambda attempt: True], ids=["unjudged", "judged"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_usage_covers_every_reply_that_a_rubric_asks_for_and_no_earlier_turn(memory, order, evaluator):
+    ours = ReflexionMiddleware(evaluator=evaluator, memory=memory)
+    again = ruling("needs_revision")
+    rubric = RubricMiddleware(model=scripted(again, again, ruling("satisfied"), ruling("satisfied")))
+    model = scripted("Paris", "Paris.", "It is Paris.", "Paris, again.")
+    agent = create_agent(model, middleware=[rubric, ours][::order], checkpointer=InMemorySaver())
+    ask, thread = {**ASK, "rubric": "It is polite."}, {"configurable": {"thread_id": "1"}}
+
+    assert agent.invoke(ask, thread)["reflexion"]["usage"]["total_tokens"] == 3 * 15
+    assert agent.invoke(ask, thread)["reflexion"]["usage"]["total_tokens"] == 15
 
 
 @pytest.mark.parametrize("order", [1, -1])

@@ -47,7 +47,10 @@ class Loop:
             caller(self.parts.settings, agents_own(state) if has_evaluator else None),
             takes_any_message=not (has_evaluator and has_human),
         )
-        return await start(job, self.parts, calls)
+        run = await start(job, self.parts, calls)
+        if earlier := state.get("reflexion"):  # Of this same turn, since each new one clears it.
+            run["run_tally"]["earlier_usage"] = earlier["usage"]
+        return run
 
     async def read_rules(self, run: RunState, request: Request, calls: Calls) -> RunState:
         """Only a model call shows the agent's tools."""
