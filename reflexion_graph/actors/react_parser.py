@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from reflexion_graph.core.parsing import expression_tree
 from reflexion_graph.core.text import label, label_value
 
 FINISH = "finish"
@@ -81,7 +82,7 @@ def tool_arguments(argument: str, parameters: Sequence[str], required: int = 1) 
 
 def _literals(argument: str) -> tuple[list[Any], dict[Any, Any]]:
     with warnings.catch_warnings(action="ignore"):
-        call = ast.parse(f"f({argument})", mode="eval").body
+        call = expression_tree(f"f({argument})")
     if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
         raise ValueError("not a list of arguments")
     named = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}

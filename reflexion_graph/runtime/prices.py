@@ -7,7 +7,7 @@ from functools import cache
 from math import inf
 from types import ModuleType
 
-from reflexion_graph.core.usage import Tokens, detail
+from reflexion_graph.core.usage import Tokens, detail, tokens_of
 
 Prices = Mapping[str, Mapping[str, float]]
 """Dollars per million tokens, by model: `{"my-model": {"input": 0.25, "output": 2, "cache_read": 0.025}}`."""
@@ -61,7 +61,7 @@ def cost_of(tokens: Tokens, call: Call, prices: Prices | None) -> float | None:
     for name in call.names:
         for key, price in (prices or {}).items():
             if name in (key, key.partition(":")[2]):  # The key may be written as provider:name.
-                return _at_own_price(tokens, price)
+                return _at_own_price(tokens, price) + _cost_of_searches(call)
     if call.provider == "local":
         return 0.0
     return _at_list_price(tokens, call, _LISTED[call.provider]) if call.provider in _LISTED else None
@@ -80,6 +80,13 @@ def _at_own_price(tokens: Tokens, price: Mapping[str, float]) -> float:
         + written * price.get("cache_creation", price["input"])
         + tokens["output_tokens"] * price["output"]
     ) / 1e6
+
+
+def _cost_of_searches(call: Call) -> float:
+    """At the list price, since the user's prices are for tokens."""
+    if not (call.web_searches and call.provider in _LISTED):
+        return 0
+    return _at_list_price(tokens_of({}), call, _LISTED[call.provider]) or 0
 
 
 def _at_list_price(tokens: Tokens, call: Call, provider: str) -> float | None:

@@ -17,8 +17,8 @@ CLAUDE = "anthropic:claude-opus-5"  # Dollars per million tokens: 5 in and 25 ou
 STANDARD = (10 * 5 + 5 * 25) / 1e6
 
 
-def cost(model, **options):
-    meter = Meter()
+def cost(model, prices=None, **options):
+    meter = Meter(prices=prices)
     model.invoke("Hello", {"callbacks": [meter]}, **options)
     return meter.usage["cost"]
 
@@ -71,6 +71,7 @@ def test_each_web_search_costs_a_cent(monkeypatch, stream):
         for n in range(3)
     ]
     claude_adds(monkeypatch, searches, server_tool_use={"web_search_requests": 3, "web_fetch_requests": 0})
-    with MockAnthropic("Hi"):
+    with MockAnthropic("Hi", "Hi"):
         model = init_chat_model(CLAUDE).bind_tools([{"type": "web_search_20250305", "name": "web_search"}])
         assert cost(model, stream=stream) == pytest.approx(STANDARD + 0.03)
+        assert cost(model, {CLAUDE: {"input": 0, "output": 0}}, stream=stream) == pytest.approx(0.03)

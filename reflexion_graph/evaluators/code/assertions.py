@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 
+from reflexion_graph.core.parsing import literal_value
 from reflexion_graph.evaluators.code.python import snippet
 from reflexion_graph.evaluators.code.syntax import logical_lines
 from reflexion_graph.evaluators.code.values import bracketed
@@ -38,7 +39,7 @@ def equals(call: str, expected: str, task: str, language: str) -> str:
     if language == "python" and expected == "None":
         return f"assert {call} is None"
     if language == "python" and _DECIMALS.fullmatch(expected) and "." in expected:
-        numbers = [round(number, _MOST_PLACES) for number in ast.literal_eval(expected)]
+        numbers = [round(number, _MOST_PLACES) for number in literal_value(expected)]
         return f"assert [round(each, {_MOST_PLACES}) for each in {call}] == {numbers}"
     if language == "cpp" and expected.startswith("{"):
         expected = f"decltype({call}){expected}"

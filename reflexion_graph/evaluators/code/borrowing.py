@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import takewhile
 
-from reflexion_graph.evaluators.code.python import FILENAME, PARSE_ERRORS
+from reflexion_graph.core.parsing import FILENAME
+from reflexion_graph.evaluators.code.python import PARSE_ERRORS
 from reflexion_graph.evaluators.code.syntax import Piece, declared_in, pieces, trimmed, words
 
 SCAFFOLDING = re.compile(r"main|tests?(?:_\w*)?|Test(?:[A-Z]\w*)?|\w+Tests?")

@@ -6,8 +6,9 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from reflexion_graph.core.parsing import module_tree
 from reflexion_graph.core.text import shorten
-from reflexion_graph.evaluators.code.python import FILENAME, PARSE_ERRORS
+from reflexion_graph.evaluators.code.python import PARSE_ERRORS
 from reflexion_graph.evaluators.code.stub import stub_in
 from reflexion_graph.evaluators.code.syntax import SYNTAXES, logical_lines, masked, nesting, pieces
 from reflexion_graph.tools.sandbox import LANGUAGES
@@ -56,7 +57,7 @@ def _statements(source: str, language: str) -> Iterator[tuple[str, str]]:
 def _checked_python(source: str, task: str) -> str:
     """`source`, and a call of its `check` if it has HumanEval's form."""
     try:
-        tree = ast.parse(source, FILENAME)
+        tree = module_tree(source)
     except PARSE_ERRORS as error:
         reason = f"{error.msg}, line {error.lineno}" if isinstance(error, SyntaxError) else str(error)
         raise ValueError(f"A given test is not Python ({reason}): {glimpse(source)}") from None

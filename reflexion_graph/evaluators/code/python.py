@@ -1,10 +1,10 @@
-"""Parsing Python that a model or a user wrote, and that may be anything."""
+"""Looking into Python that a model or a user wrote, and that may be anything."""
 
 import ast
 import builtins
-import warnings
 
-FILENAME = "<reflexion>"
+from reflexion_graph.core.parsing import module_tree
+
 BUILTINS = frozenset(dir(builtins))
 PARSE_ERRORS = (SyntaxError, ValueError, RecursionError, MemoryError)
 
@@ -12,14 +12,11 @@ LONGEST = 2_000
 """The most characters in an example or a written test."""
 _DEEPEST = 50
 
-# Silence warnings about a model's code, such as a bad escape. `catch_warnings` is not thread-safe.
-warnings.filterwarnings("ignore", module=FILENAME)
-
 
 def parsed(source: str | bytes) -> ast.Module | None:
     """The tree of some Python, or `None` if it is not Python."""
     try:
-        return ast.parse(source, FILENAME)
+        return module_tree(source)
     except PARSE_ERRORS:
         return None
 

@@ -1,6 +1,5 @@
 """One row of a file, and what its fields mean however they were saved."""
 
-import ast
 import json
 import math
 import re
@@ -9,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
+
+from reflexion_graph.core.parsing import literal_value
 
 _UNREADABLE = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
 # Not a test that only begins with a list, such as `[1] == f(1)`.
@@ -127,6 +128,6 @@ def _read_back(text: str) -> Any:
         return json.loads(text)
     with suppress(*_UNREADABLE), warnings.catch_warnings(action="ignore"):
         # NumPy writes no commas, and Python would run its texts together.
-        if repr(value := ast.literal_eval(text)) == text.strip():
+        if repr(value := literal_value(text)) == text.strip():
             return value
     return text
