@@ -16,7 +16,7 @@ def completed(blocks: Sequence[str], stub: Stub | None, language: str) -> list[s
     if stub is None or any(stub.name in functions_in(block, language) for block in whole):
         return whole
     return [
-        _with_body(stub, block, language) if _is_body(block, stub, language) else source
+        _with_body(stub, block, language) if _is_body(block, source, stub, language) else source
         for block, source in zip(blocks, whole, strict=True)
     ]
 
@@ -33,10 +33,9 @@ def _dedented(block: str, language: str) -> str:
     return "\n".join(line.removeprefix(margin) for line in block.split("\n"))
 
 
-def _is_body(block: str, stub: Stub, language: str) -> bool:
-    """Whether a block is the inside of a function, and not a whole one or an example of its use."""
+def _is_body(block: str, code: str, stub: Stub, language: str) -> bool:
+    """Whether a block, dedented as `code`, is the inside of a function, and not a whole one or its use."""
     is_indented = block[0].isspace()
-    code = _dedented(block, language)
     if language != "python":
         statements = "".join(piece.text for piece in pieces(code, language) if piece.kind == "statement")
         is_usage = re.search(rf"\b{re.escape(stub.name)} ?[(=]", block) and "return" not in statements

@@ -3,7 +3,6 @@
 import atexit
 import json
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -14,6 +13,7 @@ from weakref import WeakSet
 
 from reflexion_graph.tools.sandbox._inside.folders import remove
 from reflexion_graph.tools.sandbox._inside.job import Job, ProcessResult
+from reflexion_graph.tools.sandbox._inside.kernel import kill_group
 from reflexion_graph.tools.sandbox.access import inside, python_environment
 from reflexion_graph.tools.sandbox.policy import OTHER_WAYS, SandboxError
 
@@ -59,8 +59,7 @@ class Supervisor:
         except (ConnectionError, ValueError):
             self.stop()
             if group:  # A supervisor that was killed has left it running.
-                with suppress(OSError):
-                    os.killpg(group, signal.SIGKILL)
+                kill_group(group)
             cause = self._process.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
             advice = OTHER_WAYS if cause and self._confines else ""
             raise SandboxError(f"The sandbox stopped: {cause or 'it was killed'}. {advice}".strip()) from None
