@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 import chromadb
+import numpy as np
 import pytest
 
 from reflexion_graph.memory import ChromaMemory, ProposedRule
@@ -218,3 +219,44 @@ def test_erasure_clears_what_an_index_saved_of_uninitialised_memory(tmp_path):
     found = rules.query([WORDS.embed_query("Be kind.")], n_results=2, include=["documents", "distances"])
     assert found["documents"] == [["Be kind.", "Offer coffee."]]
     assert found["distances"][0][0] == pytest.approx(0, abs=1e-5)
+
+
+def test_no_request_leaves_the_processs_memory_in_an_index(tmp_path):
+    """Chroma writes an index anew each time that it opens one that it has not saved, even for a read."""
+    memory = ChromaMemory(tmp_path, embeddings=WORDS)
+
+    def read_after_another_workers_write():
+        (tmp_path / "reflexion.stamp").write_bytes(b"another")
+        assert texts(memory.rules()) == ["Be kind."]
+
+    requests = [
+        lambda: memory.add("Be kind."),
+        lambda: told(memory, "Zqxjk likes tea.", user="her"),
+        lambda: memory.forget_user("her"),
+        read_after_another_workers_write,
+    ]
+    for request in requests:
+        request()
+        files = [*tmp_path.rglob("data_level0.bin"), *tmp_path.rglob("length.bin")]
+        assert len(files) >= 4
+        assert [path for path in files if any(path.read_bytes())] == []
+
+
+def test_clearing_spares_a_saved_index_and_that_of_another_collection(tmp_path):
+    vectors = np.random.default_rng(0).random((1_010, 8))
+    ids = [f"{number:04}" for number in range(len(vectors))]
+    with chromadb.PersistentClient(tmp_path) as client:
+        client.create_collection("theirs", embedding_function=None).add(["a"], [[1.0]])
+        [theirs] = tmp_path.rglob("length.bin")
+        cosine = {"hnsw": {"space": "cosine"}}
+        client.create_collection("reflexion-rules-8", configuration=cosine).add(ids, vectors)
+    assert list(tmp_path.rglob("*.pickle"))
+    theirs.write_bytes(b"Theirs")
+
+    memory = ChromaMemory(tmp_path, embeddings=WORDS)
+    memory.forget(memory.add("Offer tea."))
+
+    assert theirs.read_bytes() == b"Theirs"
+    with chromadb.PersistentClient(tmp_path) as client:
+        stored = client.get_collection("reflexion-rules-8").get(ids, include=["embeddings"])
+    assert np.allclose(stored["embeddings"], vectors, atol=1e-5)

@@ -38,6 +38,7 @@ class Folder(Database):
     def __init__(self, path: Path) -> None:
         self._path = path
         self._database = path / _DATABASE
+        self._indexes = scrubbing.Indexes(self._database)
         self._stamp = path / "reflexion.stamp"
         self._threads = threading.RLock()
         self._processes = FileLock(path / "reflexion.lock", thread_local=False)
@@ -82,12 +83,12 @@ class Folder(Database):
             self._check_writable(_RESERVE + 2 * self._database.stat().st_size)
             self._close()
             scrubbing.compact(self._database)
-            scrubbing.clear_unused_slots(self._database)
+            self._indexes.clear_unused_slots()
 
     def scrub_indexes(self) -> None:
         if self._database.is_file():
             with self.held():
-                scrubbing.clear_unused_slots(self._database)
+                self._indexes.clear_unused_slots()
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -104,8 +105,7 @@ class Folder(Database):
             raise self._explained(TimeoutError())
         try:
             self._create()
-            can_lock = not self.is_read_only()
-            with self._processes.acquire(seconds, poll_interval=0.005) if can_lock else nullcontext():
+            with nullcontext() if self.is_read_only() else self._locked(seconds):
                 yield
         except StoreError:
             raise
@@ -117,6 +117,16 @@ class Folder(Database):
             raise
         finally:
             self._threads.release()
+
+    @contextmanager
+    def _locked(self, seconds: float) -> Iterator[None]:
+        with self._processes.acquire(seconds, poll_interval=0.005):
+            try:
+                yield
+            finally:
+                # Any request, even a read, may have made Chroma write an index.
+                if self._collections and self._processes.lock_counter == 1:
+                    self._indexes.clear_unused_slots()
 
     def _create(self) -> None:
         if not self._path.is_dir():

@@ -2,7 +2,7 @@
 
 import sqlite3
 import struct
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 _OUR_SEGMENTS = """
@@ -33,24 +33,45 @@ def compact(database: Path) -> None:
         connection.execute("VACUUM")
 
 
-def clear_unused_slots(database: Path) -> None:
-    """A vector index saves them uninitialised, so they hold pieces of whatever the process had in memory."""
-    with closing(sqlite3.connect(database)) as connection:
-        segments = connection.execute(_OUR_SEGMENTS).fetchall()
-    for segment, collection in segments:
-        index = database.parent / segment
-        header = (index / "header.bin").read_bytes() if (index / "header.bin").is_file() else b""
-        if len(header) != _HEADER.size:
-            continue
-        version, taken, slot_size = _HEADER.unpack(header)
-        if version == 1:
-            _zero_from(index / "data_level0.bin", taken * slot_size)
-            # Only the cosine distance, which the rules have, fills in the lengths of the vectors.
-            lengths = taken if collection.startswith("reflexion-rules-") else 0
-            _zero_from(index / "length.bin", lengths * _BYTES_PER_LENGTH)
+class Indexes:
+    """The vector indexes of one database.
+
+    Whenever Chroma opens an index that it has not saved yet, and whenever it saves one, it writes memory
+    that it never initialised. That holds pieces of whatever the process had: erased text, or an API key.
+    """
+
+    def __init__(self, database: Path) -> None:
+        self._database = database
+        self._collections: dict[str, str] = {}
+        """The name of each index's collection, or "" if that is not ours."""
+
+    def clear_unused_slots(self) -> None:
+        found = {header.parent.name: header for header in self._database.parent.glob("*/header.bin")}
+        if found.keys() != self._collections.keys():
+            with closing(sqlite3.connect(self._database)) as connection:
+                ours = dict(connection.execute(_OUR_SEGMENTS))
+            self._collections = {segment: ours.get(segment, "") for segment in found}
+        for segment, collection in self._collections.items():
+            if collection:
+                # Only the cosine distance, which the rules have, fills in the lengths of the vectors.
+                _clear(found[segment].parent, has_lengths=collection.startswith("reflexion-rules-"))
+
+
+def _clear(index: Path, *, has_lengths: bool) -> None:
+    header = (index / "header.bin").read_bytes()
+    if len(header) != _HEADER.size:
+        return
+    version, taken, slot_size = _HEADER.unpack(header)
+    if version == 1:
+        _zero_from(index / "data_level0.bin", taken * slot_size)
+        _zero_from(index / "length.bin", taken * _BYTES_PER_LENGTH if has_lengths else 0)
 
 
 def _zero_from(path: Path, start: int) -> None:
-    with path.open("r+b") as file:
+    with suppress(FileNotFoundError), path.open("r+b") as file:
         file.seek(start)
-        file.write(bytes(max(path.stat().st_size - start, 0)))
+        unused = file.read()
+        zeros = bytes(len(unused))
+        if unused != zeros:
+            file.seek(start)
+            file.write(zeros)
