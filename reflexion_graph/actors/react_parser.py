@@ -3,7 +3,6 @@
 import ast
 import json
 import re
-import warnings
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -81,8 +80,7 @@ def tool_arguments(argument: str, parameters: Sequence[str], required: int = 1) 
 
 
 def _literals(argument: str) -> tuple[list[Any], dict[Any, Any]]:
-    with warnings.catch_warnings(action="ignore"):
-        call = expression_tree(f"f({argument})")
+    call = expression_tree(f"f({argument})")
     if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
         raise ValueError("not a list of arguments")
     named = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}

@@ -2,7 +2,9 @@ import gc
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from reflexion_graph.core.parsing import literal_value, module_tree
+import pytest
+
+from reflexion_graph.core.parsing import literal_value, module_tree, symbol_table
 
 
 def test_threads_parse_at_once_although_the_collector_switches_between_them():
@@ -23,3 +25,9 @@ def test_threads_parse_at_once_although_the_collector_switches_between_them():
     finally:
         gc.callbacks.remove(switch)
         gc.set_threshold(*thresholds)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("parse", [module_tree, literal_value, symbol_table])
+def test_a_bad_escape_parses_in_a_program_that_turns_warnings_into_errors(parse):
+    assert parse(r"'\d'")

@@ -1,12 +1,11 @@
 """Adding to a program the imports and helpers that it uses and does not declare."""
 
 import re
-import symtable
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import takewhile
 
-from reflexion_graph.core.parsing import FILENAME
+from reflexion_graph.core.parsing import symbol_table
 from reflexion_graph.evaluators.code.python import PARSE_ERRORS
 from reflexion_graph.evaluators.code.syntax import Piece, declared_in, pieces, trimmed, words
 
@@ -57,7 +56,7 @@ def _read_by(code: str, language: str) -> set[str]:
     """The global names that some Python uses. In other code, all its words."""
     if language == "python":
         with suppress(*PARSE_ERRORS):
-            scopes = [symtable.symtable(code, FILENAME, "exec")]
+            scopes = [symbol_table(code)]
             for scope in scopes:
                 scopes += scope.get_children()
             return {each.get_name() for scope in scopes for each in scope.get_symbols() if each.is_global()}

@@ -3,7 +3,6 @@
 import json
 import math
 import re
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -126,7 +125,7 @@ def _read_back(text: str) -> Any:
     """What `text` spells in JSON or, as pandas and `csv` write a list, in Python. Else `text` itself."""
     with suppress(*_UNREADABLE):
         return json.loads(text)
-    with suppress(*_UNREADABLE), warnings.catch_warnings(action="ignore"):
+    with suppress(*_UNREADABLE):
         # NumPy writes no commas, and Python would run its texts together.
         if repr(value := literal_value(text)) == text.strip():
             return value
