@@ -39,6 +39,10 @@ class Settings(TypedDict):
     user: Annotated[str | None, BeforeValidator(user_id)]
 
 
+class Inherited(dict[str, Any]):
+    """The settings that a loop hands to a loop inside it. No client's JSON can be one."""
+
+
 _SETTINGS = TypeAdapter(Settings)
 
 

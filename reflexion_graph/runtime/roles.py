@@ -13,6 +13,7 @@ from langgraph.config import get_config
 from langgraph.constants import TAG_NOSTREAM
 
 from reflexion_graph.core.result import keeping_result
+from reflexion_graph.core.settings import Inherited
 from reflexion_graph.core.state import RunState
 from reflexion_graph.core.tool_use import is_read_only
 from reflexion_graph.core.usage import Usage
@@ -90,7 +91,7 @@ def in_role(
         # A loop inside this one keeps the run's namespace and user, and its own settings otherwise.
         "configurable": {
             **config.get("configurable", {}),
-            "reflexion": {name: value for name, value in inherited.items() if value is not None},
+            "reflexion": Inherited({name: value for name, value in inherited.items() if value is not None}),
         },
         "recursion_limit": _NODES_PER_STEP * (settings["max_steps"] + 1),
     }

@@ -160,12 +160,31 @@ def test_the_user_is_the_runs_then_the_arguments_then_the_servers_then_user_id(b
     configurable = {
         "reflexion": {} if in_config is None else {"user": in_config},
         "user_id": user_id,
+        "langgraph_auth_permissions": ["reflexion:any_user"],
         "__pregel_runtime": Runtime(server_info=ServerInfo("assistant", "graph", signed_in)),
     }
     loop = build(scripted("Paris"), evaluator=None, memory=memory, user=argument)
     result = loop.invoke(ASK, {"configurable": configurable})
 
     assert [rule["text"] for rule in result["recalled"]] == [f"I am user {known_by}."]
+
+
+def signed_in_as(identity, **settings):
+    server = ServerInfo("assistant", "graph", SimpleNamespace(identity=identity))
+    return {"configurable": {"reflexion": settings, "__pregel_runtime": Runtime(server_info=server)}}
+
+
+@EITHER
+def test_a_client_that_is_signed_in_may_name_only_itself(build, taught, evaluator):
+    model = scripted("Paris", "Paris")
+    loop = build(model, evaluator=evaluator, memory=taught)
+    with pytest.raises(ValueError, match=r"'bob' is signed in.*reflexion:any_user"):
+        loop.invoke(ASK, signed_in_as("bob", user="ann"))
+    assert model.prompts == []
+
+    loop.invoke(ASK, signed_in_as("ann", user="ann"))
+    loop.invoke(ASK, signed_in_as("", user="ann"))
+    assert [NOTE in prompt for prompt in model.prompts] == [True, True]
 
 
 @pytest.mark.parametrize("configurable", [{"user_id": 1.5}, {"reflexion": {"user": ["ann"]}}])
@@ -182,11 +201,12 @@ def test_the_empty_user_id_of_a_server_with_no_authentication_is_no_user(build, 
     assert [rule["text"] for rule in result["recalled"]] == [POLICY]
 
 
-def test_a_loop_inside_a_loop_serves_the_same_user(taught):
+@pytest.mark.parametrize("config", [None, signed_in_as("backend")], ids=["plain", "on a server"])
+def test_a_loop_inside_a_loop_serves_the_same_user(taught, config):
     model = scripted("79.")
     inner = create_reflexion(model, memory=taught)
     actor = RunnableLambda(lambda state: inner.invoke({"messages": state["messages"][-1:]}))
-    create_reflexion(model, actor=actor, memory=taught, user="ann").invoke(ASK)
+    create_reflexion(model, actor=actor, memory=taught, user="ann").invoke(ASK, config)
 
     assert NOTE in model.prompts[0]
 

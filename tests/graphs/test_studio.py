@@ -1,19 +1,14 @@
 """The real `langgraph dev`, which refuses blocking calls, on the test model and Chroma."""
 
-import os
-import subprocess
-import sys
-import time
 from pathlib import Path
 
-import httpx
 import pytest
 from langgraph.pregel.remote import RemoteGraph
 from langgraph_sdk import get_sync_client
 
 from reflexion_graph import create_reflexion
 from reflexion_graph.memory import ChromaMemory, WindowMemory
-from tests.memory.parts import free_port
+from tests.graphs.dev_server import langgraph_dev
 from tests.mock_anthropic import MockAnthropic
 
 pytestmark = pytest.mark.integration
@@ -38,36 +33,8 @@ def scripted_server():
 
 @pytest.fixture(scope="module")
 def url(folder, test_model_url, scripted_server):
-    port = free_port()
-    offline = {"LANGGRAPH_NO_VERSION_CHECK": "true", "LANGGRAPH_CLI_NO_ANALYTICS": "1"}
-    command = [
-        Path(sys.executable).with_name("langgraph"),
-        "dev",
-        "--no-browser",
-        "--no-reload",
-        f"--port={port}",
-    ]
-    with (folder / "server.log").open("w") as log:
-        environment = {**os.environ, **offline, "OPENAI_BASE_URL": test_model_url}
-        server = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
-    try:
-        wait_until_up(f"http://127.0.0.1:{port}", server, folder / "server.log")
-        yield f"http://127.0.0.1:{port}"
-    finally:
-        server.terminate()
-        server.wait(60)
-    assert "BlockingError" not in (folder / "server.log").read_text()
-
-
-def wait_until_up(url, server, log):
-    for _ in range(600):
-        assert server.poll() is None, log.read_text()
-        try:
-            httpx.get(f"{url}/ok").raise_for_status()
-            return
-        except httpx.HTTPError:
-            time.sleep(0.3)
-    pytest.fail(log.read_text())
+    with langgraph_dev(folder, OPENAI_BASE_URL=test_model_url) as url:
+        yield url
 
 
 @pytest.fixture
