@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
 
-from reflexion_graph.memory import history
+from reflexion_graph.memory import history, replacing
 from reflexion_graph.memory.namespace import Namespace
 from reflexion_graph.memory.plan import Plan
 from reflexion_graph.memory.records import Change, Lesson, Rule, Source, Use
@@ -31,7 +31,7 @@ def forget(namespace: Namespace, ids: Sequence[str]) -> int:
     blanked = [source for source in sources.values() if source.id in cited]
 
     for rule in plan.rules(changes):
-        plan.keep_replaced(rule)
+        replacing.keep_replaced(plan, rule)
     plan.save()
     steps = [erasure_step(key, [key]) for key in changes]
     steps += [erasure_step(f"wording:{key_of(change)}") for change in chain(*changes.values()) if change.text]

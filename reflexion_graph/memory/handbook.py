@@ -10,7 +10,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import IO, Any
 
-from reflexion_graph.memory import erasure, exchange, history, reviewing
+from reflexion_graph.memory import erasure, exchange, history, replacing, reviewing
 from reflexion_graph.memory.checking import rule_of
 from reflexion_graph.memory.errors import FormatError
 from reflexion_graph.memory.markdown.blocks import Skipped
@@ -224,8 +224,7 @@ class _Import:
     def _retire(self, key: str) -> None:
         [rule] = self.plan.known([key])
         if rule.state == "promoted":
-            self.plan.keep_replaced(rule)
-            self.plan.change(key, "retired", state="retired", pinned=False)
+            replacing.retire(self.plan, rule)
             self.plan.change(key, "edited", file=None)
 
     def _settings(self, entry: Entry, rule: Rule) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import logging
 import secrets
 from collections.abc import Container, Iterable, Sequence
-from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from pydantic_core import to_jsonable_python
 from reflexion_graph.memory import history, in_use
 from reflexion_graph.memory.namespace import Namespace
 from reflexion_graph.memory.records import (
-    LIVE,
     Change,
     Kind,
     Lesson,
@@ -47,7 +46,11 @@ class Plan:
         self._new: list[Change] = []
         self._worded: dict[str, list[str]] = {}
         self._erased = set[str]()
-        self._waiting: list[Rule] | None = None
+
+    @cached_property
+    def waiting(self) -> list[Rule]:
+        """As they are stored, without this plan's changes."""
+        return list(self.namespace.find(Rule, "state", ["pending"]).values())
 
     def load(self, ids: Iterable[str]) -> None:
         """Saves a request for each of several rules."""
@@ -127,62 +130,6 @@ class Plan:
         if change.text and key_of(change) in self._worded:
             self._worded[key_of(change)].append(key)
 
-    def replace(self, new: Rule, ids: Sequence[str], elsewhere: Sequence[Rule] = ()) -> dict[str, Any]:
-        """Give `new` the place of these rules, and return the fields that it takes on by that.
-
-        `elsewhere` holds the rules of earlier layers, which this namespace can only hide.
-        """
-        olds = self._line_of(new, ids)
-        hidden = [old for old in olds if old.user != new.user and not old.question]
-        if new.expires is not None or not new.has_started():
-            hidden = [old for old in olds if old.state == "promoted"]
-        hidden += [rule for rule in elsewhere if rule.id in ids]
-        taken = [old for old in olds if old not in hidden]
-        if any(old.state == "promoted" for old in taken):
-            taken += self._rivals(new, taken)
-        for old in taken:
-            if old.state in (*LIVE, "replaced"):
-                self.change(old.id, "replaced", state="replaced", replaced_by=new.id)
-        for old in olds:
-            if old in hidden and new.id in old.hides:  # Otherwise each would hide the other.
-                self.change(old.id, "edited", hides=[key for key in old.hides if key != new.id])
-
-        replaced = [old.id for old in (*taken, *hidden)]
-        fields: dict[str, Any] = {"replaces": list(dict.fromkeys([*new.replaces, *ids, *replaced]))}
-        if hides := [*(old.id for old in hidden), *(key for old in taken for key in old.hides)]:
-            fields["hides"] = [key for key in hides if key != new.id]
-        # Otherwise, correcting a rule would push it out of a policy that is over its budget.
-        if policy := [old for old in olds if old.policy and old.state == "promoted" and new.user is None]:
-            first = min(policy, key=lambda old: old.position)
-            fields |= {"position": first.position, "policy_since": first.policy_since}
-        return fields | inherited(new, [*taken, *hidden]) if fields["replaces"] else {}
-
-    def keep_replaced(self, rule: Rule) -> None:
-        """For a rule that leaves. One that was added ahead of its start has only hidden the old one."""
-        if rule.state == "promoted" and rule.starts and rule.has_started() and rule.expires is None:
-            self.replace(rule, rule.hides)
-
-    def bring_back_replaced(self, rule: Rule) -> None:
-        """For a rule in use that is rejected or taken back."""
-        for old in self.rules(rule.replaces) if rule.state == "promoted" else ():
-            changes = history.uncancelled(self.changes(old.id))
-            if cancelled := [each.id for each in changes if each.replaced_by == rule.id]:
-                self.change(old.id, "undone", cancels=cancelled)
-
-    def cancel(self, changes: Sequence[Change]) -> None:
-        before = self.rules(change.rule for change in changes)
-        ids = {change.id for change in changes}
-        for rule in before:
-            counted = history.uncancelled(self.changes(rule.id))
-            if cancelled := [change.id for change in counted if change.id in ids]:
-                self.change(rule.id, "undone", cancels=cancelled)
-        for rule in before:
-            now = self.rule(rule.id)
-            # A merged rule that waits again still stands for its parts.
-            is_merged = any(change.kind == "merged" for change in self.changes(rule.id))
-            if now and (now.state == "undone" or (now.state == "pending" and not is_merged)):
-                self.bring_back_replaced(rule)
-
     def flag_contradictions(self, rules: Sequence[Rule], ignored: Container[str] = ()) -> None:
         """Flag each that seems to contradict a shared rule in use, or an earlier one of `rules`."""
         rules = [rule for rule in rules if rule.user is None]
@@ -226,32 +173,6 @@ class Plan:
             self.change(key, "flagged", conflicts=others)
             logger.warning("The rule %s seems to contradict %s. Both are in use.", key, ", ".join(others))
 
-    def _line_of(self, new: Rule, ids: Sequence[str]) -> list[Rule]:
-        """These rules, whatever has taken their place since, and whatever they replaced or hide.
-
-        The oldest must not return if one in the middle is later taken back.
-        """
-        line = {rule.id: rule for rule in self.rules(ids) if rule.user in (None, new.user)}
-        unread = list(line.values())
-        while unread:
-            rule = unread.pop()
-            earlier = [old for old in self.rules(rule.replaces) if old.replaced_by == rule.id]
-            later = [] if rule.question else self.rules(filter(None, [rule.replaced_by]))
-            for other in (*earlier, *self.rules(rule.hides), *later):
-                if other.id not in line:
-                    line[other.id] = other
-                    unread.append(other)
-        line.pop(new.id, None)
-        return list(line.values())
-
-    def _rivals(self, new: Rule, olds: Sequence[Rule]) -> list[Rule]:
-        """The other replacements that wait for the same rules. They are one decision with this one."""
-        if self._waiting is None:
-            self._waiting = list(self.namespace.find(Rule, "state", ["pending"]).values())
-        ids = {old.id for old in olds}
-        rivals = self.rules(rule.id for rule in self._waiting if not ids.isdisjoint(rule.replaces))
-        return [rule for rule in rivals if rule.state == "pending" and rule.id not in {new.id, *ids}]
-
 
 def _opposes(rule: Rule, other: Rule, similarity: float) -> bool:
     if other.id in (rule.id, *rule.hides) or rule.id in other.hides or other.has_expired():
@@ -261,22 +182,3 @@ def _opposes(rule: Rule, other: Rule, similarity: float) -> bool:
 
 def batch_name(batch: str | None) -> str | None:
     return None if batch is None else storable(batch, 1_000)
-
-
-def inherited(new: Rule, olds: Iterable[Rule]) -> dict[str, Any]:
-    """The pin, tools and pattern that `new` takes over from these rules."""
-    fields: dict[str, Any] = {}
-    for old in olds:
-        if old.state != "promoted" or old.user != new.user:
-            continue
-        if old.pinned:
-            fields["pinned"] = True
-        if old.tools:
-            fields["tools"] = tuple(dict.fromkeys([*new.tools, *old.tools]))
-        if old.forbid and not (new.forbid and new.pattern_approved):
-            fields |= {"forbid": old.forbid, "pattern_approved": old.pattern_approved}
-            # A model does not see the pattern, so its wording may allow what that still blocks.
-            if new.origin == "reflector" and new.forbid != old.forbid:
-                fields["flag"] = "It keeps the pattern of the rule that it replaced, which may no longer fit."
-        new = replace(new, **fields)
-    return fields

@@ -338,19 +338,14 @@ class Playbook:
     ) -> None:
         """Take rules out of use, and keep them from being learned again. What they replaced comes back."""
         with self._changing(by, batch, namespace) as plan:
-            for rule in plan.known(ids):
-                plan.bring_back_replaced(rule)
-            for key in dict.fromkeys(ids):
-                plan.change(key, "rejected", state="rejected", pinned=False)
+            reviewing.reject(plan, ids)
 
     def retire(
         self, *ids: str, by: str | None = None, batch: str | None = None, namespace: Names = None
     ) -> None:
         """Take rules out of use. They may be learned again, and what they replaced stays replaced."""
         with self._changing(by, batch, namespace) as plan:
-            for rule in plan.known(ids):
-                plan.keep_replaced(rule)
-                plan.change(rule.id, "retired", state="retired", pinned=False)
+            reviewing.retire(plan, ids)
 
     def pin(
         self, *ids: str, by: str | None = None, batch: str | None = None, namespace: Names = None

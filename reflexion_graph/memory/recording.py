@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-from reflexion_graph.memory import erasure, history, uses
+from reflexion_graph.memory import erasure, history, replacing, uses
 from reflexion_graph.memory.lessons import lesson_of, put_once
 from reflexion_graph.memory.namespace import Namespace
 from reflexion_graph.memory.outcome import Outcome, Recorded
-from reflexion_graph.memory.plan import Plan, inherited
+from reflexion_graph.memory.plan import Plan
 from reflexion_graph.memory.records import (
     LIVE,
     MAX_FEEDBACK,
@@ -174,7 +174,7 @@ class _Learning:
         elsewhere = [old for old in olds if old.namespace != self.namespace.name]
         if reason:
             fields |= {"state": "pending", "reason": reason, "replaces": [old.id for old in olds]}
-            fields |= inherited(rule, elsewhere)  # Whoever approves it may not name the earlier layers.
+            fields |= replacing.inherited(rule, elsewhere)  # Its reviewer may not name the earlier layers.
             # Nobody is asked to approve a rule that is in use, so its claim is raised on the old rule.
             if known and known.state == "promoted":
                 for old in plan.rules(old.id for old in olds if old.state == "promoted"):
@@ -182,8 +182,8 @@ class _Learning:
         else:
             is_policy = rule.user is None and self._authority(source) == "person"
             fields |= {"state": "promoted", "policy": is_policy}
-            olds += waiting if rule.user is None else []
-            fields |= plan.replace(rule, [old.id for old in olds if old.id != rule.id], elsewhere)
+            olds += [each for each in waiting if each.id != rule.id and rule.user is None]
+            fields |= replacing.take_place(plan, rule, [old.id for old in olds], elsewhere)
         plan.change(rule.id, "learned", sources=[source.id], **fields)
         return plan.rules([rule.id])[0]
 
@@ -200,7 +200,7 @@ class _Learning:
             is_merged = rule.state == "replaced" and not rule.policy_since
             if rule.user is None and (rule.state == "pending" or is_merged):
                 changes = [each for each in self.plan.changes(rule.id) if each.kind == "learned"]
-                self.plan.cancel([each for each in changes if not earlier.keys().isdisjoint(each.sources)])
+                replacing.cancel(self.plan, [each for each in changes if earlier.keys() & each.sources])
             elif rule.user is not None and rule.state == "promoted":
                 self.plan.change(rule.id, "retired", sources=[source.id], state="retired")
 
@@ -260,7 +260,7 @@ class _Learning:
                 continue
             may_retire = authority == "person" or (authority == "evaluator" and not rule.policy)
             if is_here and (rule.user is not None or (may_retire and not self.review)):
-                self.plan.keep_replaced(rule)
+                replacing.keep_replaced(self.plan, rule)
                 self.plan.change(rule.id, "retired", sources=[source.id], state="retired")
             else:
                 self._flag(rule, "Feedback says that it is wrong.", [source.id])
@@ -297,7 +297,7 @@ class _Learning:
             caused = [change for change in changes if not ids.isdisjoint(change.sources)]
             reviews = [change for change in changes if change.kind in history.REVIEWS]
             taken_back += [each for each in caused if not reviews or reviews[-1].revision < each.revision]
-        self.plan.cancel(taken_back)
+        replacing.cancel(self.plan, taken_back)
 
     def _rules(self, ids: Sequence[str]) -> list[Rule]:
         """From this namespace, or else from the latest layer that has them."""

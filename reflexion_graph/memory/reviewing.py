@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from reflexion_graph.memory import history, listing
+from reflexion_graph.memory import history, listing, replacing
 from reflexion_graph.memory.checking import check_dates, checked_fields, checked_text
 from reflexion_graph.memory.namespace import Namespace
 from reflexion_graph.memory.plan import Plan, batch_name
@@ -42,7 +42,7 @@ def add(plan: Plan, rules: Sequence[Rule], earlier: Sequence[Namespace] = ()) ->
         if rule.pinned:
             fields["pinned"] = True
         if rule.replaces:
-            fields |= plan.replace(rule, rule.replaces, elsewhere)
+            fields |= replacing.take_place(plan, rule, rule.replaces, elsewhere)
         plan.change(rule.id, "added", sources=_add_source(plan, rule), **fields)
         ids.append(rule.id)
     return ids
@@ -61,7 +61,7 @@ def approve(plan: Plan, ids: Sequence[str], *, pin: bool = False) -> None:
     for rule in reversed(oldest_first):
         if rule.state != "promoted" and rule.id not in closed:
             olds = [*rule.replaces, *filter(None, [rule.replaced_by])]
-            taken_on[rule.id] = plan.replace(replace(rule, pattern_approved=True), olds)
+            taken_on[rule.id] = replacing.take_place(plan, replace(rule, pattern_approved=True), olds)
             if foreign := [key for key in rule.replaces if not plan.changes(key)]:
                 taken_on[rule.id]["hides"] = [*taken_on[rule.id].get("hides", ()), *foreign]
             closed.update(taken_on[rule.id].get("replaces", ()))
@@ -72,6 +72,18 @@ def approve(plan: Plan, ids: Sequence[str], *, pin: bool = False) -> None:
             fields["pattern_approved"] = True
         fields |= taken_on.get(rule.id, {}) | ({"pinned": True} if pin else {})
         plan.change(rule.id, "pinned" if pin else "approved", **fields)
+
+
+def reject(plan: Plan, ids: Sequence[str]) -> None:
+    for rule in plan.known(ids):
+        replacing.bring_back_replaced(plan, rule)
+    for key in dict.fromkeys(ids):
+        plan.change(key, "rejected", state="rejected", pinned=False)
+
+
+def retire(plan: Plan, ids: Sequence[str]) -> None:
+    for rule in plan.known(ids):
+        replacing.retire(plan, rule)
 
 
 def edit(plan: Plan, key: str, given: Mapping[str, Any]) -> None:
@@ -125,7 +137,7 @@ def merge(plan: Plan, ids: Sequence[str], text: str) -> str:
 
 def undo(plan: Plan, batch: str) -> list[Rule]:
     namespace, tag = plan.namespace, [digest(batch_name(batch))]
-    plan.cancel(list(namespace.find(Change, "batch", tag).values()))
+    replacing.cancel(plan, list(namespace.find(Change, "batch", tag).values()))
     uses = namespace.find(Use, "batch", tag)
     lessons = [each for each in namespace.find(Lesson, "batch", tag).values() if each.state != "retired"]
     if not (plan.before or uses or lessons):

@@ -1,0 +1,119 @@
+"""How a rule takes the place of others, and what becomes of those when it leaves or is taken back."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from reflexion_graph.memory import history
+from reflexion_graph.memory.plan import Plan
+from reflexion_graph.memory.records import LIVE, Change, Rule
+
+
+def take_place(plan: Plan, new: Rule, ids: Sequence[str], elsewhere: Sequence[Rule] = ()) -> dict[str, Any]:
+    """Give `new` the place of these rules, and return the fields that it takes on by that.
+
+    `elsewhere` holds the rules of earlier layers, which this namespace can only hide.
+    """
+    olds = _line_of(plan, new, ids)
+    hidden = [old for old in olds if old.user != new.user and not old.question]
+    if new.expires is not None or not new.has_started():
+        hidden = [old for old in olds if old.state == "promoted"]
+    hidden += [rule for rule in elsewhere if rule.id in ids]
+    taken = [old for old in olds if old not in hidden]
+    if any(old.state == "promoted" for old in taken):
+        taken += _rivals(plan, new, taken)
+    for old in taken:
+        if old.state in (*LIVE, "replaced"):
+            plan.change(old.id, "replaced", state="replaced", replaced_by=new.id)
+    for old in olds:
+        if old in hidden and new.id in old.hides:  # Otherwise each would hide the other.
+            plan.change(old.id, "edited", hides=[key for key in old.hides if key != new.id])
+
+    replaced = [old.id for old in (*taken, *hidden)]
+    fields: dict[str, Any] = {"replaces": list(dict.fromkeys([*new.replaces, *ids, *replaced]))}
+    if hides := [*(old.id for old in hidden), *(key for old in taken for key in old.hides)]:
+        fields["hides"] = [key for key in hides if key != new.id]
+    # Otherwise, correcting a rule would push it out of a policy that is over its budget.
+    if policy := [old for old in olds if old.policy and old.state == "promoted" and new.user is None]:
+        first = min(policy, key=lambda old: old.position)
+        fields |= {"position": first.position, "policy_since": first.policy_since}
+    return fields | inherited(new, [*taken, *hidden]) if fields["replaces"] else {}
+
+
+def retire(plan: Plan, rule: Rule, sources: Sequence[str] = ()) -> None:
+    keep_replaced(plan, rule)
+    plan.change(rule.id, "retired", sources=sources, state="retired", pinned=False)
+
+
+def keep_replaced(plan: Plan, rule: Rule) -> None:
+    """For a rule that leaves. One that was added ahead of its start has only hidden the old one."""
+    if rule.state == "promoted" and rule.starts and rule.has_started() and rule.expires is None:
+        take_place(plan, rule, rule.hides)
+
+
+def bring_back_replaced(plan: Plan, rule: Rule) -> None:
+    """For a rule in use that is rejected or taken back."""
+    for old in plan.rules(rule.replaces) if rule.state == "promoted" else ():
+        changes = history.uncancelled(plan.changes(old.id))
+        if cancelled := [each.id for each in changes if each.replaced_by == rule.id]:
+            plan.change(old.id, "undone", cancels=cancelled)
+
+
+def cancel(plan: Plan, changes: Sequence[Change]) -> None:
+    before = plan.rules(change.rule for change in changes)
+    ids = {change.id for change in changes}
+    for rule in before:
+        counted = history.uncancelled(plan.changes(rule.id))
+        if cancelled := [change.id for change in counted if change.id in ids]:
+            plan.change(rule.id, "undone", cancels=cancelled)
+    for rule in before:
+        now = plan.rule(rule.id)
+        # A merged rule that waits again still stands for its parts.
+        is_merged = any(change.kind == "merged" for change in plan.changes(rule.id))
+        if now and (now.state == "undone" or (now.state == "pending" and not is_merged)):
+            bring_back_replaced(plan, rule)
+
+
+def _line_of(plan: Plan, new: Rule, ids: Sequence[str]) -> list[Rule]:
+    """These rules, whatever has taken their place since, and whatever they replaced or hide.
+
+    The oldest must not return if one in the middle is later taken back.
+    """
+    line = {rule.id: rule for rule in plan.rules(ids) if rule.user in (None, new.user)}
+    unread = list(line.values())
+    while unread:
+        rule = unread.pop()
+        earlier = [old for old in plan.rules(rule.replaces) if old.replaced_by == rule.id]
+        later = [] if rule.question else plan.rules(filter(None, [rule.replaced_by]))
+        for other in (*earlier, *plan.rules(rule.hides), *later):
+            if other.id not in line:
+                line[other.id] = other
+                unread.append(other)
+    line.pop(new.id, None)
+    return list(line.values())
+
+
+def _rivals(plan: Plan, new: Rule, olds: Sequence[Rule]) -> list[Rule]:
+    """The other replacements that wait for the same rules. They are one decision with this one."""
+    ids = {old.id for old in olds}
+    rivals = plan.rules(rule.id for rule in plan.waiting if not ids.isdisjoint(rule.replaces))
+    return [rule for rule in rivals if rule.state == "pending" and rule.id not in {new.id, *ids}]
+
+
+def inherited(new: Rule, olds: Iterable[Rule]) -> dict[str, Any]:
+    """The pin, tools and pattern that `new` takes over from these rules."""
+    fields: dict[str, Any] = {}
+    for old in olds:
+        if old.state != "promoted" or old.user != new.user:
+            continue
+        if old.pinned:
+            fields["pinned"] = True
+        if old.tools:
+            fields["tools"] = tuple(dict.fromkeys([*new.tools, *old.tools]))
+        if old.forbid and not (new.forbid and new.pattern_approved):
+            fields |= {"forbid": old.forbid, "pattern_approved": old.pattern_approved}
+            # A model does not see the pattern, so its wording may allow what that still blocks.
+            if new.origin == "reflector" and new.forbid != old.forbid:
+                fields["flag"] = "It keeps the pattern of the rule that it replaced, which may no longer fit."
+        new = replace(new, **fields)
+    return fields
