@@ -51,12 +51,13 @@ def normalised(patch: bytes, git: Git, users_git: Git) -> dict[str, bytes]:
 
 def _diff(staged: Git, base: str) -> bytes:
     """An answer must be text, so a file in another encoding is written as a binary patch."""
-    options = ("diff-index", "--cached", "--patch", "--binary", "--find-renames", base)
-    diff = staged(*options)
-    if _is_text(diff):
+    options = ("diff-index", "--cached", "--patch", "--binary", base)
+    if _is_text(diff := staged(*options, "--find-renames")):
         return diff
-    all_binary = staged("-c", "diff.default.binary=true", *options)
-    pairs = zip(_FILE_HEADER.split(diff), _FILE_HEADER.split(all_binary), strict=True)
+    # How alike git finds two files depends on whether they are text, and these two diffs must list the same.
+    as_text = staged(*options, "--find-renames=100%")
+    as_binary = staged("-c", "diff.default.binary=true", *options, "--find-renames=100%")
+    pairs = zip(_FILE_HEADER.split(as_text), _FILE_HEADER.split(as_binary), strict=True)
     return b"".join(text if _is_text(text) else binary for text, binary in pairs)
 
 

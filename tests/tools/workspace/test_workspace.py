@@ -343,6 +343,18 @@ def test_git_applies_the_diff_however_it_stores_a_file(tmp_path, how, setting, a
     assert contents(top / "app").get("a.txt") == (new and (new, False))
 
 
+def test_a_file_is_renamed_and_converted_beside_one_in_another_encoding(tmp_path):
+    project = make(tmp_path / "project", {"latin.txt": LATIN, "old.txt": "a\r\n" * 40, "same.txt": "same"})
+    script = r"printf '\351' >> latin.txt; tr -d '\r' < old.txt > new.txt; rm old.txt; mv same.txt moved.txt"
+    with Repository(project, check="true") as repository:
+        diff, _ = edited(repository, script)
+    shell(expected := shutil.copytree(project, tmp_path / "expected"), script)
+    git(project, "apply", stdin=diff.encode())
+
+    assert contents(project) == contents(expected)
+    assert "rename to moved.txt" in diff
+
+
 def test_outside_a_repository_git_applies_the_diff_whatever_the_attributes(tmp_path):
     attributes = "* text=auto\nwide.txt working-tree-encoding=UTF-16"
     files = {".gitattributes": attributes, "latin.txt": LATIN, "wide.txt": utf16("a\n")}
