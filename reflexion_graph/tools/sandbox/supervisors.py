@@ -58,7 +58,7 @@ class Supervisor:
                 return ProcessResult(*json.loads(replies.readline()))
         except (ConnectionError, ValueError):
             self.stop()
-            if group:  # A supervisor that was killed has left it running.
+            if group:  # Without Landlock, a supervisor that was killed has left it running.
                 kill_group(group)
             cause = self._process.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
             advice = OTHER_WAYS if cause and self._confines else ""

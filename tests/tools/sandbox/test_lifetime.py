@@ -8,6 +8,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 from reflexion_graph.runtime.calls import AWAITED
@@ -66,6 +67,19 @@ def test_an_interrupted_or_killed_caller_leaves_nothing(
         assert list(temporary.iterdir())
         caller.send_signal(ending)
     eventually(lambda: not any(map(alive, processes)) and not list(temporary.iterdir()))
+
+
+def test_a_run_ends_though_nothing_is_left_to_end_it(scratch, tmp_path, started, alive, eventually):
+    arguments = [sys.executable, "-c", CALLER, f"trap '' HUP IO TERM; {DAEMON}; wait", scratch]
+    with subprocess.Popen(arguments, env={**os.environ, "TMPDIR": str(tmp_path)}) as caller:
+        processes = started()
+        [supervisor] = psutil.Process(caller.pid).children()
+        [forker] = supervisor.children()
+        # All are stopped first, so that none can act on the death of another.
+        for ending in signal.SIGSTOP, signal.SIGKILL:
+            for process in forker, supervisor, caller:
+                process.send_signal(ending)
+    eventually(lambda: not any(map(alive, processes)))
 
 
 def test_an_idle_supervisor_that_died_is_replaced(result):

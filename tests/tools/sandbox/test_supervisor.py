@@ -34,11 +34,13 @@ def test_a_run_leaves_no_secret_in_the_memory_that_later_runs_inherit(result):
     assert secret.encode() not in memory
 
 
+@pytest.mark.parametrize("confinement", ["auto", "unconfined"])
 @pytest.mark.parametrize("ending", ["kill", "terminate"])
 @pytest.mark.parametrize("which", [[0], [1], [1, 0]], ids=["forker", "supervisor", "both"])
-async def test_a_run_ends_with_its_supervisor(ending, which, scratch, eventually, alive):
+async def test_a_run_ends_with_its_supervisor(confinement, ending, which, scratch, eventually, alive):
     command = "sleep 600 & echo $$ $! > new; mv new ids; wait"
-    running = asyncio.create_task(run_command(command, scratch, timeout=600, calls=AWAITED))
+    sandbox = Sandbox(confinement=confinement)
+    running = asyncio.create_task(run_command(command, scratch, timeout=600, sandbox=sandbox, calls=AWAITED))
     await asyncio.to_thread(eventually, (scratch / "ids").exists)
     shell, child = map(int, (scratch / "ids").read_text().split())
     ancestors = psutil.Process(shell).parents()

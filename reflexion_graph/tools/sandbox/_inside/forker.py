@@ -25,7 +25,6 @@ def serve(supervisor: socket.socket, other_end: socket.socket, has_shared_memory
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     if sys.platform == "linux":
         kernel.adopt_orphans()
-        kernel.die_with_parent()
     # A collection in a child would otherwise copy every page that it shares with the forker.
     gc.freeze()
     while supervisor.recv(1):
@@ -41,13 +40,13 @@ def _start(supervisor: socket.socket) -> None:
     job = Job(*json.loads(supervisor.makefile("rb").readline()))
     os.chdir(job.folder)
     limits.restrict(job)
-    listeners = []
+    guards = []
     if job.landlock:
         landlock.enforce(job.landlock, job.readable, [*job.writable, os.devnull])
-        kernel.die_with_parent()
-        listeners.append(seccomp.enforce(job.landlock, job.network))
+        switch = kernel.kill_switch()  # Only the supervisor will hold it, so the job cannot outlive that.
+        guards = [seccomp.enforce(job.landlock, job.network), *switch]
     printed, prints = os.pipe()
-    socket.send_fds(supervisor, [NUMBER.pack(os.getpid())], [printed, *listeners])
+    socket.send_fds(supervisor, [NUMBER.pack(os.getpid())], [printed, *guards])
     os.dup2(prints, 1)
     os.dup2(prints, 2)
     os.closerange(3, 1024)

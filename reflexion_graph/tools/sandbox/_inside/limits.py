@@ -23,7 +23,7 @@ def restrict(job: Job) -> None:
         resource.RLIMIT_CORE: 0,
         resource.RLIMIT_NOFILE: _OPEN_FILES,
         resource.RLIMIT_FSIZE: job.disk_mb * MEGABYTE,
-        # Only reached if the supervisor and the caller are both killed.
+        # Only reached without Landlock, if the supervisor and the caller are both killed.
         resource.RLIMIT_CPU: math.ceil(job.timeout + 1) * _CORES,
     }
     if sys.platform == "linux":

@@ -47,13 +47,13 @@ def _run(job: Job, caller: socket.socket, forker: socket.socket) -> ProcessResul
     watch = limits.Watch(job)
     output = Output(job.output_bytes)
     forker.sendall(f" {json.dumps(job)}\n".encode())
-    started, descriptors, _, _ = socket.recv_fds(forker, NUMBER.size, 2)
+    started, descriptors, _, _ = socket.recv_fds(forker, NUMBER.size, 4)
     if not descriptors:
         sys.exit()  # The job could not be confined, and its process has said why.
     [group] = NUMBER.unpack(started)
     try:
-        caller.sendall(b"%d\n" % group)  # So that the caller can kill the job if this process is killed.
-        limit = _wait(watch, group, output, caller.fileno(), forker.fileno(), *descriptors)
+        caller.sendall(b"%d\n" % group)  # If this process is killed, the caller can still end the job.
+        limit = _wait(watch, group, output, caller.fileno(), forker.fileno(), *descriptors[:2])
     finally:
         kernel.kill_group(group)
     if not (ended := forker.recv(NUMBER.size)):
