@@ -38,7 +38,8 @@ def test_a_run_leaves_no_secret_in_the_memory_that_later_runs_inherit(result):
 @pytest.mark.parametrize("ending", ["kill", "terminate"])
 @pytest.mark.parametrize("which", [[0], [1], [1, 0]], ids=["forker", "supervisor", "both"])
 async def test_a_run_ends_with_its_supervisor(confinement, ending, which, scratch, eventually, alive):
-    command = "sleep 600 & echo $$ $! > new; mv new ids; wait"
+    # It first prints more than a pipe holds, so the supervisor is watching by the time that it is ended.
+    command = "head -c 2000000 /dev/zero; sleep 600 & echo $$ $! > new; mv new ids; wait"
     sandbox = Sandbox(confinement=confinement)
     running = asyncio.create_task(run_command(command, scratch, timeout=600, sandbox=sandbox, calls=AWAITED))
     await asyncio.to_thread(eventually, (scratch / "ids").exists)
