@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from reflexion_graph.cli.options import memory_option, open_memory
+from reflexion_graph.cli.options import memory_option, open_memory, user_option
 from reflexion_graph.cli.serve import feedback_options
 
 
@@ -19,7 +19,7 @@ from reflexion_graph.cli.serve import feedback_options
     metavar="NAME",
     help="Whose rules. Repeat it for several, from the general to the particular.  [default: default]",
 )
-@click.option("--user", metavar="ID", help="The user, for whom what they teach holds at once.")
+@user_option(help="The user, for whom what they teach holds at once.")
 @feedback_options
 def mcp(memory: str, namespaces: tuple[str, ...], user: str | None, model: str | None, **limits: Any) -> None:
     """Serve the MCP tools `brief` and `feedback` on standard input and output.

@@ -47,6 +47,13 @@ def _read_cap(text: str) -> float:
     raise click.BadParameter(f"{text!r} is not a number of dollars above 0, such as 0.50.")
 
 
+def _not_empty(text: str) -> str:
+    """An unset shell variable must not send a rule to another memory, or make one user's rule everyone's."""
+    if not text.strip():
+        raise click.BadParameter("It is empty.")
+    return text
+
+
 model_option = click.option(
     "--model",
     default=DEFAULT_MODEL,
@@ -70,12 +77,11 @@ price_option = click.option(
     metavar="MODEL=IN,OUT[,CACHED]",
     help="Dollars per million tokens, in place of the list price. Repeat it for each model.",
 )
-max_dollars_option = click.option(
-    "--max-dollars", type=_read_cap, metavar="AMOUNT", help="Start no more work once this much is spent."
-)
-_memory_option = partial(
-    click.option, "--memory", metavar="PLACE", help="A folder, a Chroma server's URL, or FILE.py:NAME."
-)
+dollars_option = partial(click.option, type=_read_cap, metavar="AMOUNT")
+max_dollars_option = dollars_option("--max-dollars", help="Start no more work once this much is spent.")
+user_option = partial(click.option, "--user", metavar="ID", type=_not_empty)
+_PLACES = "A folder, a Chroma server's URL, or FILE.py:NAME."
+_memory_option = partial(click.option, "--memory", type=_not_empty, metavar="PLACE", help=_PLACES)
 memory_option = _memory_option(default=DEFAULT_MEMORY, show_default=True, envvar="REFLEXION_MEMORY")
 optional_memory_option = _memory_option()
 namespace_option = click.option(

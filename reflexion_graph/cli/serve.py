@@ -10,7 +10,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from reflexion_graph.cli.options import memory_option, open_memory, price_option, together
+from reflexion_graph.cli.options import dollars_option, memory_option, open_memory, price_option, together
 
 _count_option = partial(click.option, type=click.IntRange(min=1), metavar="N", show_default=True)
 
@@ -24,12 +24,7 @@ feedback_options = together(
     ),
     _count_option("--per-minute", default=60, help="The most feedback that one caller may send in a minute."),
     _count_option("--daily-tokens", default=2_000_000, help="Refuse feedback past this many tokens a day."),
-    click.option(
-        "--daily-dollars",
-        type=click.FloatRange(min=0, min_open=True),
-        metavar="AMOUNT",
-        help="Refuse feedback once the model has cost this much today.",
-    ),
+    dollars_option("--daily-dollars", help="Refuse feedback once the model has cost this much today."),
     price_option,
 )
 """The model that learns from feedback, and the limits on it. All but `model` are keywords of `Limits`."""

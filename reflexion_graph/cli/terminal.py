@@ -4,9 +4,9 @@ import re
 
 import click
 
-# The last range is Unicode's tag characters, which a model reads as letters and a person cannot see.
+# The last range holds tags and variation selectors, in which a model can read what a person cannot see.
 _CONTROL = re.compile(
-    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]"
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e01ef]"
 )
 
 

@@ -29,4 +29,9 @@ def _faults(error: RequestValidationError) -> str:
     faults = error.errors()
     if faults[0]["type"] == "json_invalid" or tuple(faults[0]["loc"]) == ("body",):
         return "The body must be a JSON object, sent with `Content-Type: application/json`."
-    return " ".join(f"`{fault['loc'][1]}`: {fault['msg']}." for fault in faults[:5])
+    sentences = []
+    for fault in faults[:5]:
+        # Unless a field is missing, the rest of its path may be the name of a type.
+        path = fault["loc"][1:] if fault["type"] == "missing" else fault["loc"][1:2]
+        sentences.append(f"`{'.'.join(path)}`: {fault['msg']}.")
+    return " ".join(sentences)

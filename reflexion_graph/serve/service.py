@@ -1,6 +1,5 @@
 """The two things that an agent may ask, whether over HTTP or MCP."""
 
-from asyncio import to_thread
 from typing import Annotated, Any
 
 from langchain_core.messages import AIMessage
@@ -11,6 +10,7 @@ from reflexion_graph.core.identity import user_id
 from reflexion_graph.core.marks import MARK
 from reflexion_graph.learning.learner import Learner
 from reflexion_graph.learning.logs.messages import read_messages
+from reflexion_graph.learning.reply import Skipped
 from reflexion_graph.memory import Playbook
 from reflexion_graph.models import Model, ModelLike
 from reflexion_graph.serve.limits import Allowance, Limits
@@ -60,11 +60,6 @@ class RuleSummary(BaseModel):
     state: str
 
 
-class SkippedText(BaseModel):
-    text: str
-    reason: str
-
-
 class BriefReply(BaseModel):
     policy: str
     notes: str
@@ -74,7 +69,7 @@ class BriefReply(BaseModel):
 
 class FeedbackReply(BaseModel):
     rules: list[RuleSummary]
-    skipped: list[SkippedText]
+    skipped: list[Skipped]
 
 
 class Service:
@@ -119,7 +114,7 @@ class Service:
             by=caller.name,
             config=self.allowance.admit(caller.name),
         )
-        own = {rule.id: rule for rule in await to_thread(self.memory.own_rules, user=user, namespace=layers)}
+        own = {rule.id: rule for rule in await self.memory.aown_rules(user=user, namespace=layers)}
         # A known rule that waits may be in another user's words, so it is given only in this user's own.
         known = [
             own.get(rule.id, rule) for rule in learned.merged if rule.id in own or rule.state == "promoted"

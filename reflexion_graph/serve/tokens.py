@@ -51,11 +51,10 @@ class Token(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True):
 
 
 def tokens_from_environment() -> list[Token]:
-    secrets = {role: os.environ.get(variable, "").strip() for role, variable in _VARIABLES.items()}
     return [
-        Token(name=DEFAULT_NAMES[role], role=role, secret=secret)
-        for role, secret in secrets.items()
-        if secret
+        _token(variable, {"name": DEFAULT_NAMES[role], "role": role, "secret": secret})
+        for role, variable in _VARIABLES.items()
+        if (secret := os.environ.get(variable, "").strip())
     ]
 
 
@@ -67,15 +66,16 @@ def read_tokens(path: str | os.PathLike[str]) -> list[Token]:
         raise ValueError(f"{path} is not TOML: {error}.") from None
     if not tables or not all(isinstance(table, dict) for table in tables.values()):
         raise ValueError(f"{path} must hold one table for each token: [its-name], then `role` and `secret`.")
-    tokens = []
-    for name, table in tables.items():
-        try:
-            tokens.append(Token.model_validate({"name": name, **table}))
-        except ValidationError as error:
-            fault = error.errors()[0]
-            place = ".".join(map(str, [name, *fault["loc"]]))
-            raise ValueError(f"{path}, {place}: {fault['msg'].removeprefix('Value error, ')}") from None
-    return tokens
+    return [_token(f"{path}, {name}", {"name": name, **table}) for name, table in tables.items()]
+
+
+def _token(source: str, fields: dict[str, object]) -> Token:
+    try:
+        return Token.model_validate(fields)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(map(str, [source, *fault["loc"]]))
+        raise ValueError(f"{place}: {fault['msg'].removeprefix('Value error, ')}") from None
 
 
 class KnownTokens:

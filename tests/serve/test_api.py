@@ -114,6 +114,7 @@ def test_a_reply_holds_no_other_users_words(quick, serve, client):
         ("brief", {"messages": "Hi", "namespace": []}, "A namespace"),
         ("brief", {"messages": "Hi", "tools": "refund"}, "`tools`"),
         ("feedback", COMPLAINT | {"passed": "no"}, "`passed`"),
+        ("feedback", COMPLAINT | {"mark": {"namespace": ["a"], "rules": []}}, "`mark.wordings`: Field"),
         ("feedback", COMPLAINT | {"messages": []}, "messages"),
         ("feedback", COMPLAINT | {"messages": ["Hi", "Hello"]}, "`messages`"),
     ],

@@ -62,6 +62,23 @@ def test_tokens_that_were_given_are_never_printed(tmp_path, client, reviewer):
 
 
 @pytest.mark.integration
+@pytest.mark.parametrize(
+    ("arguments", "says"),
+    [
+        (["serve", "--port", "0"], "Error: REFLEXION_AGENT_TOKEN: The token 'agent' needs 16 or more"),
+        (["serve", "--daily-dollars", "inf"], "'inf' is not a number of dollars above 0"),
+        (["mcp", "--user", ""], "Invalid value for '--user': It is empty."),
+    ],
+)
+def test_a_bad_setting_is_named_in_plain_words(arguments, says):
+    result = CliRunner().invoke(main, arguments, env={"REFLEXION_AGENT_TOKEN": "short"})
+
+    assert result.exit_code == 2
+    assert says in result.stderr
+    assert "pydantic" not in result.stderr
+
+
+@pytest.mark.integration
 def test_a_port_that_is_taken_is_a_clear_error():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         result = CliRunner().invoke(main, ["serve", "--port", str(taken.getsockname()[1])])

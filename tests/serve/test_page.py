@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reflexion_graph.memory import ProposedRule, StoreMemory
-from tests.fakes import ScriptedModel
+from tests.fakes import ScriptedModel, scripted
 from tests.memory.parts import WORDS, late, run, states, told
 from tests.serve.parts import OTHER_REVIEWER, RULE, FailingStore, Screen
 
@@ -59,6 +59,24 @@ def test_one_queue_holds_every_namespace_most_often_learned_first(quick, serve, 
     assert "Said once." not in lead.open(namespace="büro/2 & co").text
     lead.open().press("Approve")
     assert states(quick.with_namespace("büro/2 & co")) == {"Said thrice.": "promoted"}
+
+
+def test_a_decision_returns_to_the_same_rulebook_and_page_of_the_queue(quick, serve, reviewer):
+    told(quick, "Another customer's.")
+    for number in range(22):
+        told(quick, f"Item{number} is sold out.", namespace="acme")
+
+    screen = reviewer(serve(quick)).open(namespace="acme", page=2).press("Approve")
+
+    assert "Page 2 of 2" in screen.text
+    assert screen.tags.count("article") == 1
+    assert screen.press("Undo").tags.count("article") == 2
+
+
+def test_a_namespace_with_half_a_character_in_its_name_does_not_close_the_queue(quick, serve, reviewer):
+    told(quick, RULE, namespace="shop \ud83d")
+
+    assert RULE in reviewer(serve(quick)).open().text
 
 
 @pytest.mark.parametrize(
@@ -401,13 +419,16 @@ def test_the_second_reviewer_is_told_and_keeps_their_text(memory, serve, reviewe
     assert [rule.text for rule in memory.rules()] == ["My own wording."]
 
 
-def test_a_replacement_is_not_approved_over_an_edit_that_the_reviewer_never_saw(quick, serve, reviewer):
+@pytest.mark.parametrize("path", ["/", "/rule"])
+@pytest.mark.parametrize("button", ["Approve", "Save and approve"])
+def test_a_replacement_is_not_approved_over_an_edit_that_the_reviewer_never_saw(
+    quick, serve, reviewer, path, button
+):
     old = quick.add(OLD)
-    told(quick, RULE, replaces=old)
-    screen = reviewer(serve(quick)).open()
+    screen = reviewer(serve(quick)).open(path, id=told(quick, RULE, replaces=old).id)
     quick.edit(old, "Returns are accepted for 45 days.", by="deputy")
 
-    screen = screen.press("Approve")
+    screen = screen.press(button)
 
     assert in_order(
         screen.text, "The rule that this one would replace changed", "edited by deputy", "45 days"
@@ -415,6 +436,16 @@ def test_a_replacement_is_not_approved_over_an_edit_that_the_reviewer_never_saw(
     assert states(quick)[RULE] == "pending"
     screen.press("Approve")
     assert states(quick)[RULE] == "promoted"
+
+
+def test_nor_is_it_approved_over_such_an_edit_after_it_was_tried(quick, serve, reviewer):
+    old = quick.add(OLD)
+    told(quick, RULE, replaces=old)
+    screen = reviewer(serve(quick, model=scripted("Sixty."))).open().press("Try it").press("Ask again")
+    quick.edit(old, "Returns are accepted for 45 days.")
+
+    assert screen.press("Approve").status == 409
+    assert states(quick)[RULE] == "pending"
 
 
 def test_of_reviewers_who_act_at_the_same_moment_one_wins(quick, serve, reviewer):

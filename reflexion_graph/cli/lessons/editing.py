@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from reflexion_graph.cli.lessons.options import batch_option, by_option, check_batch, command, user_option
+from reflexion_graph.cli.lessons.options import batch_option, by_option, check_batch, command
 from reflexion_graph.cli.lessons.showing import rule_card, show, tell, tell_conflicts
-from reflexion_graph.cli.options import together
+from reflexion_graph.cli.options import together, user_option
 from reflexion_graph.core.text import counted
 
 if TYPE_CHECKING:

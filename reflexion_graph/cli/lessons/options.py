@@ -30,14 +30,6 @@ def _login_name() -> str | None:
         return None
 
 
-def _user(given: str) -> str:
-    """An unset shell variable must not turn one user's rule into everyone's."""
-    if not given.strip():
-        raise click.BadParameter("The user's id is empty.")
-    return given
-
-
-user_option = functools.partial(click.option, "--user", metavar="ID", type=_user)
 batch_option = functools.partial(click.option, "--batch", metavar="NAME")
 by_option = click.option(
     "--by", metavar="NAME", default=_login_name, help="Who makes the change.  [default: your login name]"
@@ -72,6 +64,5 @@ def lessons_command(*words: str) -> str:
 
 
 def check_batch(memory: "Playbook", batch: str | None) -> None:
-    if batch is not None and batch not in (held := memory.batches()):
-        names = ", ".join(map(repr, held)) or "none"
-        raise ValueError(f"This namespace has no batch {batch!r}. Batches here: {names}.")
+    if batch is not None and batch not in memory.batches():
+        raise ValueError(f"There is no batch {batch!r}. To list them: {lessons_command('batches')}")

@@ -8,14 +8,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from reflexion_graph.cli.lessons import showing
-from reflexion_graph.cli.lessons.options import (
-    batch_option,
-    check_batch,
-    command,
-    lessons_command,
-    user_option,
-)
+from reflexion_graph.cli.lessons.options import batch_option, check_batch, command, lessons_command
 from reflexion_graph.cli.lessons.showing import show, tell, tell_nothing_found
+from reflexion_graph.cli.options import user_option
 from reflexion_graph.core.text import counted
 
 if TYPE_CHECKING:

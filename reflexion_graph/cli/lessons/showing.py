@@ -73,7 +73,7 @@ def rule_card(rule: Rule, **more: object) -> str:
         status,
         rule=rule.text,
         user=rule.user,
-        tools=", ".join(rule.tools),
+        tools=rule.tools,
         forbid=rule.forbid,
         starts=rule.starts,
         expires=rule.expires,
@@ -119,6 +119,8 @@ def match_card(match: Match) -> str:
 def change_card(change: Change) -> str:
     status = [change.kind, change.by and f"by {change.by}", change.batch and f"batch {change.batch}"]
     fields = {name: value for name, value in change.fields.items() if name in _SHOWN_IN_HISTORY}
+    if change.kind == "edited":  # Every edit clears the flag, so that is no news.
+        fields = {name: value or "removed" for name, value in fields.items() if name != "flag"}
     return card(f"{change.time[:19].replace('T', ' ')} UTC", status, **fields)
 
 
@@ -131,7 +133,8 @@ def card(title: str, status: Iterable[object], **fields: object) -> str:
     grid = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 1))
     for name, value in fields.items():
         if value:
-            grid.add_row(f"  {name}", Text(printable(str(value))))
+            text = ", ".join(value) if isinstance(value, list | tuple) else str(value)
+            grid.add_row(f"  {name}", Text(printable(text)))
     console = Console(width=shutil.get_terminal_size().columns if sys.stdout.isatty() else _PIPE_WIDTH)
     lines = ["".join(part.text for part in line).rstrip() for line in console.render_lines(grid, pad=False)]
     words = [printable(_excerpt(str(word))) for word in status if word]

@@ -40,6 +40,7 @@ def compare(visit: Visitor) -> Response:
     question = visit.field("text") or rule.task
     if not question:
         raise HTTPException(422, "This rule did not come from a question, so there is nothing to ask.")
+    replaced = visit.find(rule.namespace, *rule.replaces)
     brief = visit.memory.brief(question, namespace=visit.layers(rule.namespace), tools=rule.tools)
     config = visit.service.allowance.admit(visit.reviewer.name)
     before, after = (
@@ -47,7 +48,7 @@ def compare(visit: Visitor) -> Response:
         for approved in ([], [rule])
     )
     return visit.show(
-        "compare.html", rule=rule, question=question, before=before, after=after, model=model.name
+        "compare.html", rule=rule, replaced=replaced, question=question, before=before, after=after
     )
 
 

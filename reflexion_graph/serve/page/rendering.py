@@ -1,5 +1,6 @@
 """Templates, links and the cookies that carry a session and a notice."""
 
+from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
@@ -8,7 +9,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse, Response
 from markupsafe import Markup
 
-from reflexion_graph.core.text import counted
+from reflexion_graph.core.text import counted, encodable
 from reflexion_graph.serve.page import words
 from reflexion_graph.serve.page.seen import seen
 
@@ -31,16 +32,13 @@ _TEMPLATES.filters.update(counted=counted, rulebook=words.rulebook, when=words.w
 
 
 def html(request: Request, template: str, status: int = 200, **context: Any) -> HTMLResponse:
-    def url(path: str, **query: Any) -> str:
-        return link(request, path, **query)
-
-    banner = request.app.state.banner
-    return HTMLResponse(_TEMPLATES.get_template(template).render(url=url, banner=banner, **context), status)
+    context |= {"url": partial(link, request), "banner": request.app.state.banner}
+    return HTMLResponse(_TEMPLATES.get_template(template).render(context), status)
 
 
-def link(request: Request, path: str, **query: Any) -> str:
+def link(request: Request, path: str, **query: str) -> str:
     """A path of this app, wherever it is mounted."""
-    given = urlencode({name: value for name, value in query.items() if value})
+    given = urlencode({name: encodable(value) for name, value in query.items() if value})
     root: str = request.scope.get("root_path", "")
     return root + path + (f"?{given}" if given else "")
 

@@ -165,8 +165,7 @@ class Visit:
     @property
     def back(self) -> str:
         asked = self.field("back")
-        is_ours = asked.startswith("/") and asked[1:2].isalpha()  # A browser takes "//host" for another site.
-        return asked if is_ours else "/"
+        return asked if re.match("/[a-z?]", asked) else "/"  # A browser takes "//host" for another site.
 
     def done(self, text: str, changed: Iterable[str] = ()) -> Response:
         """Go back and say `text`. `changed` names namespaces."""

@@ -32,6 +32,9 @@ def test_a_rule_is_added_with_its_settings_and_its_author(monkeypatch):
         "--force",
     ]
     assert [change["by"] for change in listed("history", key)] == ["ann", "bob"]
+    history = lessons("history", key).stdout
+    assert "  tools   shell, git\n" in history
+    assert history.endswith("edited  by bob\n  expires removed\n  tools   removed\n")
 
 
 @pytest.mark.parametrize("way", ["add", "approve", "pin", "review", "import"])
@@ -108,6 +111,7 @@ def test_a_terminal_is_asked_before_an_erasure(memory, monkeypatch, what):
         (["add", "A.", "--forbid", "("], "pattern"),
         (["add", "A.", "--starts", "1/2/2027"], "'1/2/2027' is not a day"),
         (["add", "A.", "--user", ""], "--user"),
+        (["add", "A.", "--memory", ""], "--memory"),
         (["add", "A.", "--starts", "2027-02-01", "--expires", "2027-01-01"], "before it starts"),
         (["search", ""], "needs a query"),
         (["approve", "typo"], "'typo'"),

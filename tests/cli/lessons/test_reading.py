@@ -85,6 +85,12 @@ def test_feedback_cannot_drive_the_terminal_or_forge_a_line(memory, command):
     assert "\n  source   a person" not in shown
 
 
+def test_a_reviewer_is_shown_the_characters_that_only_a_model_would_see(memory):
+    told(memory, "Be brief.\U000e0070\U000e0160")
+
+    assert r"Be brief.\U000e0070\U000e0160" in lessons("review", stdin="q\n").stdout
+
+
 def test_a_memory_that_a_script_builds_can_be_named():
     Path("app.py").write_text(
         "from reflexion_graph.memory import ChromaMemory\nmemory = ChromaMemory('kept', namespace='shop')\n"
