@@ -1,6 +1,7 @@
 """These tests need the `serve` extra. So that the default suite can collect them, only fixtures import it."""
 
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -16,7 +17,15 @@ def closing():
 
 
 @pytest.fixture
-def serve(closing):
+def clock(monkeypatch):
+    """The limits' time, which passes only when a test adds to `now`. So no test meets midnight."""
+    clock = SimpleNamespace(now=1_800_000_000, time=lambda: clock.now)
+    monkeypatch.setattr("reflexion_graph.serve.limits.time", clock)
+    return clock
+
+
+@pytest.fixture
+def serve(closing, clock):
     """Serves a memory on a port of its own, and returns the URL. `wrap` may put the app inside another."""
     from reflexion_graph.serve import Limits, Token, create_app
 

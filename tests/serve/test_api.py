@@ -1,5 +1,4 @@
 import json
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -168,7 +167,7 @@ def test_feedback_that_the_model_failed_on_can_be_sent_again(quick, serve, clien
     assert agent.post("/v1/feedback", json=COMPLAINT).json()["rules"][0]["text"] == RULE
 
 
-def test_each_token_has_a_rate_limit_which_briefs_do_not_share(quick, serve, client, monkeypatch):
+def test_each_token_has_a_rate_limit_which_briefs_do_not_share(quick, serve, client, clock):
     model = scripted(f"Rule: {RULE}")
     url = serve(quick, model=model, limits={"per_minute": 3})
     agent = client(url)
@@ -181,7 +180,7 @@ def test_each_token_has_a_rate_limit_which_briefs_do_not_share(quick, serve, cli
     assert all(0 < int(reply.headers["Retry-After"]) <= 60 for reply in replies if reply.is_error)
     assert agent.post("/v1/brief", json={"messages": "Hi"}).status_code == 200
     assert client(url, REVIEWER).post("/v1/feedback", json=complaint(7)).status_code == 200
-    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 61)
+    clock.now += 61
     assert agent.post("/v1/feedback", json=complaint(8)).status_code == 200
 
 
@@ -189,7 +188,7 @@ def test_each_token_has_a_rate_limit_which_briefs_do_not_share(quick, serve, cli
     "cap",
     [{"daily_tokens": 30}, {"daily_dollars": 30, "prices": {"scripted": {"input": 1e6, "output": 1e6}}}],
 )
-def test_feedback_stops_at_the_spending_cap_until_the_next_day(quick, serve, client, monkeypatch, cap):
+def test_feedback_stops_at_the_spending_cap_until_the_next_day(quick, serve, client, clock, cap):
     model = scripted(f"Rule: {RULE}")
     agent = client(serve(quick, model=model, limits=cap))
 
@@ -198,7 +197,7 @@ def test_feedback_stops_at_the_spending_cap_until_the_next_day(quick, serve, cli
     assert [reply.status_code for reply in replies] == [200, 200, 429]
     assert "spending cap" in replies[2].json()["detail"]
     assert len(model.calls) == 2
-    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 24 * 3600)
+    clock.now += 24 * 3600
     assert agent.post("/v1/feedback", json=complaint(3)).status_code == 200
 
 

@@ -23,6 +23,7 @@ UNNAMED_CONTROLS = """() => [...document.querySelectorAll("input:not([type=hidde
 
 @pytest.fixture(scope="module")
 def browser():
+    expect.set_options(timeout=60_000)  # On a busy machine, a page may take more than the usual 5 seconds.
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
@@ -34,6 +35,7 @@ def page(browser, closing):
     It asks for `closing` so that it is closed before the servers are.
     """
     page, complaints = browser.new_page(), []
+    page.set_default_timeout(120_000)
     page.on("pageerror", lambda error: complaints.append(str(error)))
     page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
     yield page
