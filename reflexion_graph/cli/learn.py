@@ -150,8 +150,11 @@ def _report(batch: Batch) -> None:
 
 
 def _summary(batch: Batch) -> Iterator[str]:
+    from reflexion_graph.learning.pipeline import NO_REPLY
+
     repeated = sum(learned.repeated for _, learned in batch.done)
-    new = counted(len(batch.done) - repeated, "conversation")
+    unanswered = sum(each.reason == NO_REPLY for _, learned in batch.done for each in learned.skipped)
+    new = counted(len(batch.done) - repeated - unanswered, "conversation")
     yield f"Learned from {new}. It cost {describe(batch.budget.usage)}."
     if repeated:
         yield f"Skipped {repeated:,} that had been learned before."

@@ -47,8 +47,8 @@ def _read_cap(text: str) -> float:
     raise click.BadParameter(f"{text!r} is not a number of dollars above 0, such as 0.50.")
 
 
-def _not_empty(text: str) -> str:
-    """An unset shell variable must not send a rule to another memory, or make one user's rule everyone's."""
+def not_empty(text: str) -> str:
+    """An unset shell variable must not come to mean every user, every address or the working folder."""
     if not text.strip():
         raise click.BadParameter("It is empty.")
     return text
@@ -79,9 +79,9 @@ price_option = click.option(
 )
 dollars_option = partial(click.option, type=_read_cap, metavar="AMOUNT")
 max_dollars_option = dollars_option("--max-dollars", help="Start no more work once this much is spent.")
-user_option = partial(click.option, "--user", metavar="ID", type=_not_empty)
+user_option = partial(click.option, "--user", metavar="ID", type=not_empty)
 _PLACES = "A folder, a Chroma server's URL, or FILE.py:NAME."
-_memory_option = partial(click.option, "--memory", type=_not_empty, metavar="PLACE", help=_PLACES)
+_memory_option = partial(click.option, "--memory", type=not_empty, metavar="PLACE", help=_PLACES)
 memory_option = _memory_option(default=DEFAULT_MEMORY, show_default=True, envvar="REFLEXION_MEMORY")
 optional_memory_option = _memory_option()
 namespace_option = click.option(

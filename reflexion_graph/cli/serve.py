@@ -10,7 +10,14 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from reflexion_graph.cli.options import dollars_option, memory_option, open_memory, price_option, together
+from reflexion_graph.cli.options import (
+    dollars_option,
+    memory_option,
+    not_empty,
+    open_memory,
+    price_option,
+    together,
+)
 
 _count_option = partial(click.option, type=click.IntRange(min=1), metavar="N", show_default=True)
 
@@ -33,7 +40,9 @@ feedback_options = together(
 @click.command(short_help="Serve the review page, and rules for agents in any language.")
 @memory_option
 @click.option("--sample", is_flag=True, help="Open the page on sample rules and feedback. Nothing is saved.")
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--host", default="127.0.0.1", show_default=True, type=not_empty, metavar="IP", help="Where to listen."
+)
 @click.option("--port", default=8765, show_default=True, type=click.IntRange(0, 65535), metavar="N")
 @click.option(
     "--allow-host", multiple=True, metavar="NAME", help="A name of this server. Repeat it for each."

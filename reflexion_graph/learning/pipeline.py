@@ -26,7 +26,7 @@ from reflexion_graph.runtime.usage import Meter
 _SIMILAR_RULES = 30
 _OWN_RULES = 60
 """The reflector is shown this many stored rules, so that it can say which it repeats or replaces."""
-_NO_REPLY = "The reflector gave no reply. Nothing was recorded, so the same feedback can be given again."
+NO_REPLY = "The reflector gave no reply. Nothing was recorded, so the same feedback can be given again."
 NO_RULE = "The reflector found nothing in it that would matter in another conversation."
 _ERASED = "The user's words were erased meanwhile."
 _TOO_LONG = f"It is over {PART_SIZE:,} characters, so its middle may not have been read. Give it in parts."
@@ -87,7 +87,7 @@ async def learn_from(
         template = template or (prompts.TOLD if outcome.feedback else prompts.RATED)
         reply = await _reflect(feedback, stored, reflector, template, calls, meter)
         if not reply.lesson:
-            reply.skip(outcome.feedback or outcome.task, _NO_REPLY)
+            reply.skip(outcome.feedback or outcome.task, NO_REPLY)
             return Learned(run_id=outcome.run_id, usage=meter.usage, skipped=reply.skipped)
         _check(reply, feedback, stored)
     if outcome.passed is False and feedback.asked and not (reply.rules or reply.wrong):

@@ -119,6 +119,13 @@ def test_one_failed_call_costs_only_its_row():
     assert (len(server.requests), len(texts())) == (4, 3)
 
 
+def test_a_row_that_the_reflector_left_unanswered_is_not_counted_as_learned():
+    save(*map(row, GOODS[:3]))
+    with MockOpenAI("", reflect):
+        assert "Learned from 2 conversations." in learn("--concurrency", 1).stdout
+        assert "Learned from 1 conversation." in learn().stdout
+
+
 def test_a_model_that_always_fails_stops_the_run_early():
     save(*map(row, GOODS))
     with MockOpenAI(bad_key()) as server:

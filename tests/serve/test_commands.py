@@ -67,6 +67,7 @@ def test_tokens_that_were_given_are_never_printed(tmp_path, client, reviewer):
     [
         (["serve", "--port", "0"], "Error: REFLEXION_AGENT_TOKEN: The token 'agent' needs 16 or more"),
         (["serve", "--daily-dollars", "inf"], "'inf' is not a number of dollars above 0"),
+        (["serve", "--host", ""], "Invalid value for '--host': It is empty."),
         (["mcp", "--user", ""], "Invalid value for '--user': It is empty."),
     ],
 )
