@@ -7,6 +7,7 @@ from langchain_core.exceptions import ModelError
 from reflexion_graph.memory import StoreMemory
 from tests.fakes import scripted
 from tests.memory.parts import WORDS, told
+from tests.mock_openai import MockOpenAI
 from tests.serve.parts import CHAT, COMPLAINT, LIMITED, REVIEWER, RULE, FailingStore
 
 pytestmark = pytest.mark.integration
@@ -128,8 +129,9 @@ def test_a_bad_body_is_told_what_is_wrong(quick, serve, client, path, body, says
     assert says in reply.json()["detail"]
 
 
-def test_text_that_javascript_cut_in_the_middle_of_an_emoji_is_taken(quick, serve, client):
-    agent = client(serve(quick, model=scripted(f"Rule: {RULE}")))
+def test_text_that_javascript_cut_in_the_middle_of_an_emoji_is_taken(quick, serve, client, closing):
+    closing.enter_context(MockOpenAI(f"Rule: {RULE}"))  # Unlike a scripted model, the SDK encodes the prompt.
+    agent = client(serve(quick, model="openai:any"))
     cut = [{"role": "user", "content": "Returns? \ud83d"}, CHAT[1]]
 
     for path, body in (
