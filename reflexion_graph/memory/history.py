@@ -5,6 +5,7 @@ gives the rule that there would have been without it.
 """
 
 from collections.abc import Container, Iterable, Mapping, Sequence
+from math import inf
 from typing import Any
 
 from reflexion_graph.memory.records import Change, Kind, Rule, Source
@@ -31,18 +32,15 @@ def uncancelled(changes: Iterable[Change]) -> list[Change]:
 def rule_from(changes: Iterable[Change], namespace: str) -> Rule | None:
     """`None` if all that it came from was erased, and no person stands behind it."""
     changes = in_order(changes)
-    counted = uncancelled(changes)
+    counted = _in_effect(changes)
     origins = [change for change in counted if change.kind in ORIGINS]
-    cancelled = [change for change in changes if change.kind in ORIGINS and change not in origins]
-    approvals = [change for change in counted if change.fields.get("policy") and change.text]
-    if not (origins or cancelled or approvals):
+    cancelled = [change for change in without(changes, origins) if change.kind in ORIGINS]
+    grounds = origins or list(filter(_is_approval, counted))
+    if not (grounds or cancelled):
         return None
-    first = (origins or cancelled or approvals)[0]
-    if cancelled:
-        # What was decided about a rule that was then taken back does not hold if it comes again.
-        counted = [change for change in counted if change.revision >= first.revision]
+    first = (grounds or cancelled)[0]
     fields = {"state": "promoted"} | _fields_after(counted)
-    if cancelled and not origins:
+    if not grounds:
         wordings = [change.text for change in changes if change.kind == "edited" and change.text]
         fields = {**first.fields, "text": (wordings or [first.text])[-1], "state": "undone"}
 
@@ -69,16 +67,26 @@ def rule_from(changes: Iterable[Change], namespace: str) -> Rule | None:
 
 def unerased(changes: Sequence[Change], sources: Mapping[str, Source]) -> list[Change]:
     """A change goes with its source, unless a person still stands behind it or it took a rule out of use."""
-    lasting = {
-        each.id for each in uncancelled(changes) if each.fields.get("policy") or each.kind == "retired"
-    }
+    counted = _in_effect(changes)
+    lasting = [each for each in counted if each.fields.get("policy") or each.kind == "retired"]
 
     def is_erased(change: Change) -> bool:
         rules = {change.rule, change.replaced_by}
         its_own = (sources[key] for key in change.sources if key in sources)
         return any(source.erased == "rules" or not rules.isdisjoint(source.forgotten) for source in its_own)
 
-    return [change for change in changes if change.id in lasting or not is_erased(change)]
+    gone = list(filter(is_erased, without(changes, lasting)))
+    # Without these, a void decision would count, and words that were taken back would void an approval.
+    if gone:
+        gone += [each for each in without(uncancelled(changes), counted) if not each.cancels]
+    if gone and any(map(_is_approval, counted)):
+        gone += [each for each in without(changes, counted) if each.kind in ORIGINS]
+    return without(changes, gone)
+
+
+def without(changes: Iterable[Change], others: Iterable[Change]) -> list[Change]:
+    ids = {change.id for change in others}
+    return [change for change in changes if change.id not in ids]
 
 
 def cited(changes: Iterable[Change], kinds: Container[Kind] | None = None) -> list[str]:
@@ -100,11 +108,26 @@ def was_in_use(changes: Iterable[Change]) -> bool:
     return any(change.fields.get("state") == "promoted" for change in changes)
 
 
+def _in_effect(changes: Sequence[Change]) -> list[Change]:
+    """What was decided about a rule that was then taken back is void, even if the rule comes again."""
+    counted = uncancelled(changes)
+    first = min((each.revision for each in changes if each.kind in ORIGINS), default=inf)
+    # An earlier approval has outlasted the words that it approved, and stands in for them.
+    if any(_is_approval(each) and each.revision < first for each in counted):
+        return counted
+    start = min((each.revision for each in counted if each.kind in ORIGINS), default=inf)
+    return [each for each in counted if not first <= each.revision < start]
+
+
+def _is_approval(change: Change) -> bool:
+    return bool(change.fields.get("policy") and change.text)
+
+
 def _fields_after(changes: Iterable[Change]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for change in changes:
         if change.kind in ORIGINS and "state" in fields:
-            if change.kind != "added" and not _outranks(change.fields, fields):
+            if change.kind != "added" and not _outranks(change, fields):
                 fields.setdefault("text", change.text)  # An earlier wording may have been erased.
                 continue
             if fields["state"] == "pending":
@@ -115,10 +138,10 @@ def _fields_after(changes: Iterable[Change]) -> dict[str, Any]:
     return fields
 
 
-def _outranks(learned: Mapping[str, Any], known: Mapping[str, Any]) -> bool:
-    """Whether learning a known rule again changes it. It never lowers it, nor alters what awaits review."""
+def _outranks(learned: Change, known: Mapping[str, Any]) -> bool:
+    """Whether learning a known rule again changes it. It never lowers it. Only a merge alters what waits."""
     if known["state"] == "rejected":
         return False
-    if learned["state"] == "pending":
-        return known["state"] not in ("pending", "promoted")
-    return bool(learned.get("policy") or not known.get("policy") or known["state"] != "promoted")
+    if learned.fields["state"] == "pending":
+        return known["state"] != "promoted" and (known["state"] != "pending" or learned.kind == "merged")
+    return bool(learned.fields.get("policy") or not known.get("policy") or known["state"] != "promoted")

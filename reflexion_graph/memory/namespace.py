@@ -221,7 +221,7 @@ class Namespace:
             if rule := history.rule_from(kept, ""):
                 tasks = (source.task for source in history.sources_of(kept, sources))
                 rules.append(replace(rule, task=shortened(next(filter(None, tasks), ""))))
-            lost_changes += [change.id for change in listed if not rule or change not in kept]
+            lost_changes += [change.id for change in history.without(listed, kept if rule else ())]
         lost_rules = changes.keys() - {rule.id for rule in rules}
 
         status = self.status()

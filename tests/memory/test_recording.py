@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 from langgraph.store.memory import InMemoryStore
 
-from reflexion_graph.memory import ProposedRule, Recorded, StoreMemory
+from reflexion_graph.memory import Change, ProposedRule, Recorded, StoreMemory
 from reflexion_graph.memory.backends.langgraph import StoreBackend
 from tests.memory.parts import (
     LESSON,
@@ -237,3 +237,12 @@ def test_an_id_of_zero_and_a_missing_task_are_stored_as_text(quick):
     key = quick.add(RULE, user="u1", task=None, by=0)
     assert quick.recall(TASK, task_id="0") == [lesson]
     assert (quick.get(key)[0].task, quick.history(key)[0].by) == ("", "0")
+
+
+def test_saying_a_rule_again_does_not_compare_every_repeat_with_every_other(quick, monkeypatch):
+    for _ in range(40):
+        told(quick, RULE)
+    compared, is_equal = [], Change.__eq__
+    monkeypatch.setattr(Change, "__eq__", lambda *pair: compared.append(pair) or is_equal(*pair))
+    assert told(quick, RULE).repeats == 40
+    assert len(compared) < 200
