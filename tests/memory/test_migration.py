@@ -207,6 +207,18 @@ def test_a_rule_that_came_back_because_a_person_edited_it_is_policy():
     assert texts(memory.brief("Hello").policy_rules) == ["Rule old."]
 
 
+@pytest.mark.parametrize(
+    ("event", "flag"),
+    [
+        (("wrong", "old"), "Feedback says that it is wrong."),
+        (("learned", "new", {"pending": True, "replaces": ["old"]}), "Rule new would replace it."),
+    ],
+)
+def test_the_flag_of_a_waiting_rule_is_why_it_waits(event, flag):
+    [rule] = upgraded_from(("learned", "old", {"pending": True}), event).get("old")
+    assert (rule.state, rule.reason) == ("pending", flag)
+
+
 def test_a_pinned_rule_that_was_replaced_and_came_back_is_pinned():
     memory = upgraded_from(
         ("added", "old"),

@@ -10,7 +10,8 @@ from reflexion_graph.memory.migrate.events import Event, Log
 from reflexion_graph.memory.recording import source_id
 from reflexion_graph.memory.records import LIVE, Change, Rule, Source, digest
 
-_FLAG = "Rule {} would replace it."
+_CLAIMED = "Rule {} would replace it."
+_WRONG = "Feedback says that it is wrong."
 
 
 class Rules:
@@ -80,8 +81,7 @@ class Rules:
             case "rejected":
                 self._add(event, rule.id, "rejected", {"state": "rejected", "pinned": False})
             case "wrong" if rule.reviewed or not event.trusted or rule.state == "pending":
-                flag = "Feedback says that it is wrong."
-                self._add(event, rule.id, "flagged", {"flag": flag}, self._source(event))
+                self._add(event, rule.id, "flagged", _flag(_WRONG), self._source(event))
             case "wrong" | "retired" if rule.state == "promoted":
                 self._add(event, rule.id, "retired", {"state": "retired"}, self._source(event))
 
@@ -92,7 +92,7 @@ class Rules:
             later = (change for change in self._changes[old.id] if change.revision > self._revisions[event])
             is_edited = any(change.kind == "edited" for change in later)
             if event.kind == "learned" and (event.pending or old.reviewed or is_edited):
-                self._add(event, old.id, "flagged", {"flag": _FLAG.format(event.ids[0])})
+                self._add(event, old.id, "flagged", _flag(_CLAIMED.format(event.ids[0])))
             else:
                 self._add(event, old.id, "replaced", {"state": "replaced", "replaced_by": event.ids[0]})
         for event in self._log.events:
@@ -106,7 +106,7 @@ class Rules:
         """Rejecting a rule brought back what it replaced, except the pending rules that it summed up."""
         merges = [each.fields for each in self._changes[rule.id] if each.kind == "merged"]
         parts = {old for merge in merges if merge["state"] == "pending" for old in merge.get("replaces", ())}
-        claims = {rule.id, _FLAG.format(rule.id)}
+        claims = {rule.id, _CLAIMED.format(rule.id)}
         for old in set(rule.replaces) - parts:
             for change in history.uncancelled(self._changes[old]):
                 if claims & {change.fields.get("replaced_by"), change.fields.get("flag")}:
@@ -173,3 +173,8 @@ class Rules:
                 cancels=(change.id,),
             )
         )
+
+
+def _flag(text: str) -> dict[str, str]:
+    """Only a rule in use has a flag now. One that waits tells its reviewer in its `reason`."""
+    return {"flag": text, "reason": text}
