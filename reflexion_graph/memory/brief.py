@@ -122,7 +122,7 @@ def brief_for(
     keep: Collection[str],
 ) -> Brief:
     shared = [in_use.shared_rules(layer, limits.policy_tokens) for layer in layers]
-    own = in_use.own_rules(layers, owner)
+    own = [rule for layer in layers for rule in in_use.own_or_last_read(layer, owner)] if owner else []
     days = tuple((rule.has_started(), rule.has_expired()) for held in shared for rule in held.dated)
     key = (*(held.reading for held in shared), days, tools, limits)
     is_shared = not own

@@ -113,21 +113,21 @@ def known_rules(namespace: Namespace, ids: set[str]) -> dict[str, Rule]:
 
 def own_rules(layers: Sequence[Namespace], owner: str | None) -> list[Rule]:
     """A user's or a thread's own rules, and their own wording of those that wait. Oldest first."""
-    if owner is None:
-        return []
-    rules = []
-    for namespace in layers:
-        try:
-            with waiting_at_most(_PATIENCE):
-                found = _read_own(namespace, owner)
-            with _lock:
-                _own[namespace, owner] = found
-        except StoreError as error:
-            logger.warning("This user's own rules could not be read again. %s", error)
-            with _lock:
-                found = _own.get((namespace, owner), [])
-        rules += found
-    return rules
+    return [rule for layer in layers for rule in _read_own(layer, owner)] if owner else []
+
+
+def own_or_last_read(namespace: Namespace, owner: str) -> list[Rule]:
+    """For an agent, which answers without them rather than not at all."""
+    try:
+        with waiting_at_most(_PATIENCE):
+            found = _read_own(namespace, owner)
+    except StoreError as error:
+        logger.warning("This user's own rules could not be read again. %s", error)
+        with _lock:
+            return _own.get((namespace, owner), [])
+    with _lock:
+        _own[namespace, owner] = found
+    return found
 
 
 def _read(namespace: Namespace, status: Status, policy_tokens: int) -> InUse:

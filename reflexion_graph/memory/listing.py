@@ -140,7 +140,7 @@ def _flagged(rule: Rule, others: Mapping[str, Rule]) -> Rule:
         return replace(rule, state="expired", flag=None)
     if rule.conflicts:
         in_use = [key for key in rule.conflicts if key in others and others[key].state == "promoted"]
-        rule = replace(rule, conflicts=tuple(key for key in in_use if not others[key].has_expired()))
+        rule = replace(rule, conflicts=tuple(key for key in in_use if rule.is_shown_with(others[key])))
     if not rule.flag and rule.conflicts:
         return replace(rule, flag=f"It seems to contradict rule {', '.join(rule.conflicts)}.")
     if not rule.flag and rule.forbid and not rule.pattern_approved:

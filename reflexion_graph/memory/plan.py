@@ -3,7 +3,7 @@
 import logging
 import secrets
 from collections.abc import Container, Iterable, Sequence
-from functools import cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -46,11 +46,8 @@ class Plan:
         self._new: list[Change] = []
         self._worded: dict[str, list[str]] = {}
         self._erased = set[str]()
-
-    @cached_property
-    def waiting(self) -> list[Rule]:
-        """As they are stored, without this plan's changes."""
-        return list(self.namespace.find(Rule, "state", ["pending"]).values())
+        self.stored = cache(lambda tag, value: namespace.find(Rule, tag, [value]).values())
+        """The rules that had a tag before this plan."""
 
     def load(self, ids: Iterable[str]) -> None:
         """Saves a request for each of several rules."""
@@ -142,7 +139,12 @@ class Plan:
             near += [(rules[n], vectors[n]) for n in np.argsort(vectors[:at] @ vector)[-_NEIGHBOURS:]]
             opposed = [other.id for other, theirs in near if _opposes(rule, other, float(vector @ theirs))]
             others = self.rules(key for key in opposed if key not in ignored)
-            self._flag_conflicts(rule.id, [other.id for other in others if other.state == "promoted"])
+            self.flag_conflicts(rule.id, [other.id for other in others if other.state == "promoted"])
+
+    def flag_conflicts(self, key: str, others: Sequence[str]) -> None:
+        if others:
+            self.change(key, "flagged", conflicts=others)
+            logger.warning("The rule %s seems to contradict %s. Both are in use.", key, ", ".join(others))
 
     def save(self) -> None:
         """Write the changes, and flag each rule that now seems to contradict another in use."""
@@ -153,9 +155,9 @@ class Plan:
         self._write()
         # Another worker may have replaced the same rules meanwhile. The later of us to write sees both.
         for old, changes in self.namespace.changes(replacements).items():
-            unseen = [each for each in changes if each.kind == "replaced" and each not in self._changes[old]]
-            rivals = {each.fields["replaced_by"] for each in unseen} - {replacements[old]}
-            self._flag_conflicts(replacements[old], sorted(rivals))
+            unseen = history.without(changes, self._changes[old])
+            rivals = {each.replaced_by for each in unseen if each.replaced_by} - {replacements[old]}
+            self.flag_conflicts(replacements[old], sorted(rivals))
         self._write()
 
     def _is_restated(self, rule: Rule) -> bool:
@@ -168,16 +170,9 @@ class Plan:
         self.namespace.write([put_step(change) for change in self._new])
         self._new = []
 
-    def _flag_conflicts(self, key: str, others: Sequence[str]) -> None:
-        if others:
-            self.change(key, "flagged", conflicts=others)
-            logger.warning("The rule %s seems to contradict %s. Both are in use.", key, ", ".join(others))
-
 
 def _opposes(rule: Rule, other: Rule, similarity: float) -> bool:
-    if other.id in (rule.id, *rule.hides) or rule.id in other.hides or other.has_expired():
-        return False
-    return rule.overlaps(other) and seem_to_contradict(rule.text, other.text, similarity)
+    return rule.is_shown_with(other) and seem_to_contradict(rule.text, other.text, similarity)
 
 
 def batch_name(batch: str | None) -> str | None:

@@ -27,6 +27,7 @@ from reflexion_graph.memory.namespace import Namespace
 from reflexion_graph.memory.outcome import Outcome, Recorded
 from reflexion_graph.memory.plan import Plan, batch_name
 from reflexion_graph.memory.records import STATES, Change, Lesson, Rule, RuleState, digest, is_id, owner_of
+from reflexion_graph.memory.replacing import bring_back_replaced, retire
 
 Names = str | Sequence[str] | None
 """A namespace, or several from the general to the particular. `None` stands for the memory's own."""
@@ -189,9 +190,8 @@ class Playbook:
         self, *, user: User = None, thread: str | None = None, namespace: Names = None
     ) -> list[Rule]:
         """All that serves this user or thread alone: personal rules, and their wording of those that wait."""
-        return [
-            rule for rule in in_use.own_rules(*self._whose(user, thread, namespace)) if not rule.has_expired()
-        ]
+        own = in_use.own_rules(*self._whose(user, thread, namespace))
+        return [rule for rule in own if not rule.has_expired()]
 
     def get(self, *ids: str, counts: bool = True, namespace: Names = None) -> list[Rule]:
         """The rules with these ids, in any state. Unknown ids are left out."""
@@ -338,14 +338,18 @@ class Playbook:
     ) -> None:
         """Take rules out of use, and keep them from being learned again. What they replaced comes back."""
         with self._changing(by, batch, namespace) as plan:
-            reviewing.reject(plan, ids)
+            for rule in plan.known(ids):
+                bring_back_replaced(plan, rule)
+            for key in dict.fromkeys(ids):
+                plan.change(key, "rejected", state="rejected", pinned=False)
 
     def retire(
         self, *ids: str, by: str | None = None, batch: str | None = None, namespace: Names = None
     ) -> None:
         """Take rules out of use. They may be learned again, and what they replaced stays replaced."""
         with self._changing(by, batch, namespace) as plan:
-            reviewing.retire(plan, ids)
+            for rule in plan.known(ids):
+                retire(plan, rule)
 
     def pin(
         self, *ids: str, by: str | None = None, batch: str | None = None, namespace: Names = None
@@ -389,14 +393,14 @@ class Playbook:
         batch: str | None = None,
         namespace: Names = None,
     ) -> Rule:
-        """Replace rules that say the same by one that a model wrote. It is pending if they are."""
+        """Replace rules by one that a model wrote, unless that was rejected. It is pending if they are."""
         with self._changing(by, batch, namespace) as plan:
             key = reviewing.merge(plan, ids, text)
         return self.get(key, counts=False, namespace=namespace)[0]
 
     def undo(self, batch: str, *, by: str | None = None, namespace: Names = None) -> list[Rule]:
         """Take back a batch's changes, lessons and credits, and return the rules whose state changed."""
-        return reviewing.undo(Plan(self._writable(namespace), by), batch)
+        return reviewing.undo(Plan(self._writable(namespace), by), batch, self._layers(namespace))
 
     def forget(
         self,

@@ -182,7 +182,7 @@ class _Learning:
         else:
             is_policy = rule.user is None and self._authority(source) == "person"
             fields |= {"state": "promoted", "policy": is_policy}
-            olds += [each for each in waiting if each.id != rule.id and rule.user is None]
+            olds += waiting if rule.user is None else []
             fields |= replacing.take_place(plan, rule, [old.id for old in olds], elsewhere)
         plan.change(rule.id, "learned", sources=[source.id], **fields)
         return plan.rules([rule.id])[0]
@@ -260,8 +260,7 @@ class _Learning:
                 continue
             may_retire = authority == "person" or (authority == "evaluator" and not rule.policy)
             if is_here and (rule.user is not None or (may_retire and not self.review)):
-                replacing.keep_replaced(self.plan, rule)
-                self.plan.change(rule.id, "retired", sources=[source.id], state="retired")
+                replacing.retire(self.plan, rule, [source.id])
             else:
                 self._flag(rule, "Feedback says that it is wrong.", [source.id])
             doubted += [rule.id] if is_here else []

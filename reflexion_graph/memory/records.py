@@ -129,6 +129,11 @@ class Rule:
         """Whether there is a moment at which both are in force."""
         return in_sequence(self.starts, other.expires) and in_sequence(other.starts, self.expires)
 
+    def is_shown_with(self, other: "Rule") -> bool:
+        """Whether one prompt can hold both, now or later."""
+        is_hidden = other.id in (self.id, *self.hides) or self.id in other.hides
+        return self.overlaps(other) and not (is_hidden or other.has_expired())
+
 
 @dataclass(frozen=True, kw_only=True)
 class Change:

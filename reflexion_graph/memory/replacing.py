@@ -6,38 +6,51 @@ from typing import Any
 
 from reflexion_graph.memory import history
 from reflexion_graph.memory.plan import Plan
-from reflexion_graph.memory.records import LIVE, Change, Rule
+from reflexion_graph.memory.records import LIVE, Change, Rule, digest, unique
+
+_KEPT = ("hides", "tools", "forbid", "pattern_approved")
 
 
 def take_place(plan: Plan, new: Rule, ids: Sequence[str], elsewhere: Sequence[Rule] = ()) -> dict[str, Any]:
     """Give `new` the place of these rules, and return the fields that it takes on by that.
 
-    `elsewhere` holds the rules of earlier layers, which this namespace can only hide.
+    A rule of an earlier layer can only be hidden. `new` inherits from it if `elsewhere` holds it.
     """
+    if not ids:
+        return {}
+    if (known := plan.rule(new.id)) and known.state == "promoted":  # It keeps what it took on before.
+        kept = {name: getattr(new, name) or getattr(known, name) for name in _KEPT}
+        new = replace(new, replaces=known.replaces, **kept)
     olds = _line_of(plan, new, ids)
-    hidden = [old for old in olds if old.user != new.user and not old.question]
-    if new.expires is not None or not new.has_started():
-        hidden = [old for old in olds if old.state == "promoted"]
-    hidden += [rule for rule in elsewhere if rule.id in ids]
+    foreign = [key for key in ids if not plan.rule(key)]
+    hidden = [old for old in olds if _is_only_hidden(old, new)]
     taken = [old for old in olds if old not in hidden]
-    if any(old.state == "promoted" for old in taken):
-        taken += _rivals(plan, new, taken)
+    overridden = foreign if _is_lasting(new) and new.user is None else []
+    if overridden or any(old.state == "promoted" for old in taken):
+        taken += _rivals(plan, new, {*overridden, *(old.id for old in taken)})
     for old in taken:
         if old.state in (*LIVE, "replaced"):
             plan.change(old.id, "replaced", state="replaced", replaced_by=new.id)
-    for old in olds:
-        if old in hidden and new.id in old.hides:  # Otherwise each would hide the other.
-            plan.change(old.id, "edited", hides=[key for key in old.hides if key != new.id])
+    _stop_hiding(plan, hidden, new)  # Otherwise each would hide the other.
 
-    replaced = [old.id for old in (*taken, *hidden)]
-    fields: dict[str, Any] = {"replaces": list(dict.fromkeys([*new.replaces, *ids, *replaced]))}
-    if hides := [*(old.id for old in hidden), *(key for old in taken for key in old.hides)]:
+    replaced = unique(new.replaces, ids, (old.id for old in (*taken, *hidden)))
+    fields: dict[str, Any] = {"replaces": [key for key in replaced if key != new.id]}
+    if hides := unique(new.hides, foreign, (old.id for old in hidden), *(old.hides for old in taken)):
         fields["hides"] = [key for key in hides if key != new.id]
     # Otherwise, correcting a rule would push it out of a policy that is over its budget.
     if policy := [old for old in olds if old.policy and old.state == "promoted" and new.user is None]:
         first = min(policy, key=lambda old: old.position)
         fields |= {"position": first.position, "policy_since": first.policy_since}
-    return fields | inherited(new, [*taken, *hidden]) if fields["replaces"] else {}
+    return fields | inherited(new, [*taken, *hidden, *(old for old in elsewhere if old.id in ids)])
+
+
+def show_again(plan: Plan, rule: Rule) -> None:
+    """For a rule that a person adds while another hides it. Both are then shown, and it is flagged."""
+    stored = plan.stored("group", "always") if rule.user is None else plan.stored("user", digest(rule.user))
+    others = plan.rules(other.id for other in stored if rule.id in other.hides and other.is_in_force())
+    hiding = [other for other in others if other.state == "promoted" and rule.id in other.hides]
+    _stop_hiding(plan, hiding, rule)
+    plan.flag_conflicts(rule.id, [other.id for other in hiding])
 
 
 def retire(plan: Plan, rule: Rule, sources: Sequence[str] = ()) -> None:
@@ -46,9 +59,10 @@ def retire(plan: Plan, rule: Rule, sources: Sequence[str] = ()) -> None:
 
 
 def keep_replaced(plan: Plan, rule: Rule) -> None:
-    """For a rule that leaves. One that was added ahead of its start has only hidden the old one."""
-    if rule.state == "promoted" and rule.starts and rule.has_started() and rule.expires is None:
-        take_place(plan, rule, rule.hides)
+    """For a rule that leaves. If it had dates when it was added, it has only hidden the old one."""
+    for old in plan.rules(rule.hides) if rule.state == "promoted" else ():
+        if old.state == "promoted" and not _is_only_hidden(old, rule):
+            plan.change(old.id, "replaced", state="replaced", replaced_by=rule.id)
 
 
 def bring_back_replaced(plan: Plan, rule: Rule) -> None:
@@ -93,11 +107,26 @@ def _line_of(plan: Plan, new: Rule, ids: Sequence[str]) -> list[Rule]:
     return list(line.values())
 
 
-def _rivals(plan: Plan, new: Rule, olds: Sequence[Rule]) -> list[Rule]:
+def _rivals(plan: Plan, new: Rule, ids: set[str]) -> list[Rule]:
     """The other replacements that wait for the same rules. They are one decision with this one."""
-    ids = {old.id for old in olds}
-    rivals = plan.rules(rule.id for rule in plan.waiting if not ids.isdisjoint(rule.replaces))
+    rivals = plan.rules(rule.id for rule in plan.stored("state", "pending") if ids & set(rule.replaces))
     return [rule for rule in rivals if rule.state == "pending" and rule.id not in {new.id, *ids}]
+
+
+def _is_lasting(rule: Rule) -> bool:
+    return rule.expires is None and rule.has_started()
+
+
+def _is_only_hidden(old: Rule, new: Rule) -> bool:
+    """Whether it still serves other users, or other days."""
+    has_other_days = old.state in ("promoted", "replaced") and not _is_lasting(new)
+    return not old.question and (old.user != new.user or has_other_days)
+
+
+def _stop_hiding(plan: Plan, rules: Iterable[Rule], hidden: Rule) -> None:
+    for rule in rules:
+        if hidden.id in rule.hides:
+            plan.change(rule.id, "edited", hides=[key for key in rule.hides if key != hidden.id])
 
 
 def inherited(new: Rule, olds: Iterable[Rule]) -> dict[str, Any]:

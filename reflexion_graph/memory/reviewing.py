@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from reflexion_graph.memory import history, listing, replacing
+from reflexion_graph.memory import history, listing, replacing, uses
 from reflexion_graph.memory.checking import check_dates, checked_fields, checked_text
 from reflexion_graph.memory.namespace import Namespace
 from reflexion_graph.memory.plan import Plan, batch_name
@@ -41,9 +41,9 @@ def add(plan: Plan, rules: Sequence[Rule], earlier: Sequence[Namespace] = ()) ->
             fields["policy"] = True
         if rule.pinned:
             fields["pinned"] = True
-        if rule.replaces:
-            fields |= replacing.take_place(plan, rule, rule.replaces, elsewhere)
+        fields |= replacing.take_place(plan, rule, rule.replaces, elsewhere)
         plan.change(rule.id, "added", sources=_add_source(plan, rule), **fields)
+        replacing.show_again(plan, rule)
         ids.append(rule.id)
     return ids
 
@@ -62,8 +62,6 @@ def approve(plan: Plan, ids: Sequence[str], *, pin: bool = False) -> None:
         if rule.state != "promoted" and rule.id not in closed:
             olds = [*rule.replaces, *filter(None, [rule.replaced_by])]
             taken_on[rule.id] = replacing.take_place(plan, replace(rule, pattern_approved=True), olds)
-            if foreign := [key for key in rule.replaces if not plan.changes(key)]:
-                taken_on[rule.id]["hides"] = [*taken_on[rule.id].get("hides", ()), *foreign]
             closed.update(taken_on[rule.id].get("replaces", ()))
     approved = [rule for rule in oldest_first if rule.id not in closed]
     for rule in approved:
@@ -72,18 +70,6 @@ def approve(plan: Plan, ids: Sequence[str], *, pin: bool = False) -> None:
             fields["pattern_approved"] = True
         fields |= taken_on.get(rule.id, {}) | ({"pinned": True} if pin else {})
         plan.change(rule.id, "pinned" if pin else "approved", **fields)
-
-
-def reject(plan: Plan, ids: Sequence[str]) -> None:
-    for rule in plan.known(ids):
-        replacing.bring_back_replaced(plan, rule)
-    for key in dict.fromkeys(ids):
-        plan.change(key, "rejected", state="rejected", pinned=False)
-
-
-def retire(plan: Plan, ids: Sequence[str]) -> None:
-    for rule in plan.known(ids):
-        replacing.retire(plan, rule)
 
 
 def edit(plan: Plan, key: str, given: Mapping[str, Any]) -> None:
@@ -108,7 +94,12 @@ def merge(plan: Plan, ids: Sequence[str], text: str) -> str:
     first = parts[0]
     merged = replace(first, text=checked_text(text), task="")
     key = _id_for(plan, merged)
+    known = plan.rule(key)
+    if known and known.state == "rejected":
+        return key
     others = [part for part in parts if part.id != key]
+    if known and known.state == first.state:  # It keeps its own pin, tools and pattern.
+        parts = [known, *others]
     origins = (history.cited(history.uncancelled(plan.changes(part.id)), history.ORIGINS) for part in parts)
     sources = unique(*origins, _add_source(plan, replace(merged, id=key)))
     is_policy = any(part.policy for part in parts)
@@ -124,7 +115,7 @@ def merge(plan: Plan, ids: Sequence[str], text: str) -> str:
         "pattern_approved": patterned.pattern_approved,
         "said": max(part.said for part in parts),
         # What the parts would have replaced on approval, this one now will.
-        "replaces": unique(*((part.id, *part.replaces) for part in others)),
+        "replaces": unique((part.id for part in others), *(part.replaces for part in parts)),
         "hides": [old for part in parts for old in part.hides],
     }
     plan.change(key, "merged", sources=sources, **fields)
@@ -135,17 +126,18 @@ def merge(plan: Plan, ids: Sequence[str], text: str) -> str:
     return key
 
 
-def undo(plan: Plan, batch: str) -> list[Rule]:
+def undo(plan: Plan, batch: str, layers: Sequence[Namespace]) -> list[Rule]:
     namespace, tag = plan.namespace, [digest(batch_name(batch))]
     replacing.cancel(plan, list(namespace.find(Change, "batch", tag).values()))
-    uses = namespace.find(Use, "batch", tag)
+    runs = namespace.find(Use, "batch", tag)
     lessons = [each for each in namespace.find(Lesson, "batch", tag).values() if each.state != "retired"]
-    if not (plan.before or uses or lessons):
+    if not (plan.before or runs or lessons):
         held = ", ".join(map(repr, listing.batches(namespace))) or "none"
         raise ValueError(f"This namespace has no batch {batch!r}. Batches here: {held}.")
     plan.save()
     namespace.put(*(replace(lesson, state="retired") for lesson in lessons))
-    namespace.backend.delete(namespace.table("uses"), list(uses))
+    for layer in layers:
+        layer.put(*map(uses.without_verdict, layer.get(Use, runs).values()))
     states = {key: rule.state for key, rule in plan.before.items() if rule}
     return [rule for rule in plan.rules(states) if rule.state != states[rule.id]]
 

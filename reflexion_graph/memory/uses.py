@@ -73,6 +73,10 @@ def credit(outcome: Outcome, layers: Sequence[Namespace], *, explained: bool) ->
     return credited
 
 
+def without_verdict(use: Use) -> Use:
+    return Use(id=use.id, time=use.time, shown=use.shown, checked=use.checked, broken=use.broken)
+
+
 def with_counts(rules: Sequence[Rule], uses: Iterable[Use]) -> list[Rule]:
     checked, broken = Counter[str](), Counter[str]()
     judged = defaultdict[str, list[Use]](list)

@@ -8,7 +8,7 @@ import pytest
 from reflexion_graph.memory import ProposedRule
 from reflexion_graph.memory.plan import Plan
 from reflexion_graph.memory.wording import seem_to_contradict
-from tests.memory.parts import outcome, texts, told
+from tests.memory.parts import learn, outcome, texts, told
 
 OLD, NEW, THIRD = (f"Returns are accepted within {days} days." for days in (30, 14, 7))
 TODAY, WEEK = date.today(), timedelta(days=7)
@@ -241,3 +241,116 @@ def test_undoing_the_approval_of_a_merged_rule_leaves_its_parts_merged(quick):
     quick.approve(merged.id, batch="review")
     quick.undo("review")
     assert texts(quick.rules("pending")) == ["Be brief and kind."]
+
+
+@pytest.mark.parametrize("user", [None, "u1"])
+def test_adding_a_hidden_rule_again_shows_it_and_names_the_rule_that_hid_it(quick, user):
+    old = quick.add(OLD, user=user)
+    quick.add("We take nothing back.", replaces=old, expires=TODAY + WEEK, user=user)
+    quick.add(OLD, user=user, batch="again")
+    assert shown(quick, user=user) == [OLD, "We take nothing back."]
+    assert texts(quick.conflicts(old)[old]) == ["We take nothing back."]
+    quick.undo("again")
+    assert (shown(quick, user=user), quick.conflicts(old)) == (["We take nothing back."], {})
+
+
+def test_a_team_can_add_the_company_rule_that_it_had_replaced_and_the_company_cannot(quick):
+    team = quick.with_namespace(LAYERS)
+    team.add(NEW, replaces=quick.add(OLD, namespace="acme"))
+    quick.add(OLD, namespace="acme")
+    assert shown(team) == [NEW]
+    team.add(OLD)
+    assert sorted(shown(team)) == [NEW, OLD]
+
+
+def test_adding_a_rule_again_keeps_a_replacement_that_has_not_started(quick):
+    new = quick.add(NEW, replaces=quick.add(OLD), starts=TODAY + WEEK)
+    quick.add(OLD)
+    quick.edit(new, starts=TODAY)
+    assert (shown(quick), quick.rules(flagged=True)) == ([NEW], [])
+
+
+def test_a_program_that_adds_a_rule_and_its_replacement_can_run_twice(quick):
+    for _ in range(2):
+        quick.add(NEW, replaces=quick.add(OLD), expires=TODAY + WEEK)
+        assert (shown(quick), quick.rules(flagged=True)) == ([NEW], [])
+
+
+def test_a_contradiction_is_settled_once_one_rule_hides_the_other(quick):
+    old = quick.add(OLD)
+    quick.add(NEW, expires=TODAY + WEEK)
+    assert texts(quick.rules(flagged=True)) == [NEW]
+    quick.add(NEW, expires=TODAY + WEEK, replaces=old)
+    assert quick.rules(flagged=True) == []
+
+
+@pytest.mark.parametrize("days", [{}, {"expires": TODAY + WEEK}])
+def test_a_rule_that_replaces_a_second_rule_keeps_the_place_of_the_first(quick, days):
+    olds = [quick.add(OLD, tools=["refund"]), quick.add("Ask for the receipt.", tools=["cancel"])]
+    for old in olds:
+        new = quick.add(NEW, replaces=old, **days)
+    assert (shown(quick), quick.get(new)[0].tools) == ([NEW], ("refund", "cancel"))
+    quick.reject(new)
+    assert shown(quick) == [OLD, "Ask for the receipt."]
+
+
+def test_a_users_temporary_rule_closes_no_rule_that_another_user_waits_for(quick):
+    theirs = told(quick, OLD, user="u1")
+    told(quick, ProposedRule(NEW, theirs.id, personal=True, expires=TODAY + WEEK), user="u2")
+    assert (texts(quick.rules("pending")), shown(quick, user="u1")) == ([OLD], [OLD])
+
+
+def test_a_temporary_rule_keeps_no_older_rule_out_for_good(quick):
+    middle = quick.add(NEW, replaces=quick.add(OLD), batch="mistake")
+    temporary = quick.add(THIRD, replaces=middle, expires=TODAY + WEEK)
+    quick.undo("mistake")
+    assert shown(quick) == [THIRD]
+    quick.edit(temporary, expires=TODAY - WEEK)
+    assert shown(quick) == [OLD]
+
+
+def test_retiring_a_temporary_rule_that_was_made_lasting_brings_nothing_back(quick):
+    new = quick.add(NEW, replaces=quick.add(OLD), expires=TODAY + WEEK)
+    quick.edit(new, expires=None)
+    quick.retire(new)
+    assert shown(quick) == []
+
+
+def test_a_teams_rival_replacements_of_the_companys_rule_are_one_decision(quick):
+    team, old = quick.with_namespace(LAYERS), quick.add(OLD, namespace="acme")
+    first, _ = (told(team, text, replaces=old) for text in (NEW, THIRD))
+    team.add("Returns are slow.", replaces=old, user="u1")
+    assert len(team.rules("pending")) == 2
+    team.approve(first.id)
+    assert (shown(team), team.rules("pending")) == ([NEW], [])
+
+
+def test_a_merge_in_the_words_of_one_part_replaces_what_the_other_would_have(quick):
+    old = quick.add(OLD)
+    parts = [told(quick, NEW).id, told(quick, ProposedRule("Allow two weeks.", old, tools=("refund",))).id]
+    quick.approve(quick.merge(parts, NEW).id)
+    assert [(rule.text, rule.tools) for rule in quick.rules()] == [(NEW, ("refund",))]
+
+
+def test_a_merge_in_the_words_of_another_rule_leaves_that_its_pin_and_its_pattern(quick):
+    quick.add("Be brief and kind.", pinned=True, forbid="stupid")
+    quick.merge([quick.add("Be brief."), quick.add("Be kind.")], "Be brief and kind.")
+    assert [(rule.pinned, rule.forbid) for rule in quick.rules()] == [(True, "stupid")]
+
+
+def test_a_rule_that_was_given_its_own_place_can_be_approved_again(quick):
+    key = quick.add(OLD, replaces=quick.add(OLD))
+    quick.retire(key)
+    quick.approve(key)
+    assert shown(quick) == [OLD]
+
+
+def test_a_merge_in_rejected_words_leaves_its_parts_in_use(quick):
+    quick.reject(quick.add("Be brief and kind."))
+    merged = quick.merge([quick.add("Be brief."), quick.add("Be kind.")], "Be brief and kind.")
+    assert (merged.state, shown(quick)) == ("rejected", ["Be brief.", "Be kind."])
+
+
+def test_a_pinned_rule_that_was_called_wrong_is_only_a_note_if_a_model_learns_it_again(quick):
+    quick.record(outcome(late=True, wrong=[quick.add(OLD, pinned=True)]))
+    assert (learn(quick, OLD).state, quick.brief("Hello").policy) == ("promoted", "")

@@ -264,6 +264,21 @@ def test_when_the_store_is_down_the_last_rules_are_shown_and_with_none_it_raises
         memory.brief("Refund 900", "never read")
 
 
+def test_a_users_rules_are_not_listed_as_none_while_the_store_is_down():
+    memory = StoreMemory(store := RemoteStore(), embeddings=WORDS)
+    memory.add("Be brief.", user="u1")
+    store.before = lambda: 1 / 0
+    with pytest.raises(StoreError):
+        memory.own_rules(user="u1")
+
+
+def test_each_memory_on_one_store_has_its_own_timeout(monkeypatch):
+    StoreMemory(store := RemoteStore(), embeddings=WORDS).add("Be brief.")
+    monkeypatch.setattr("reflexion_graph.memory.backends.deadline.wait", lambda running, _: wait([]))
+    with pytest.raises(StoreError, match="within 2 s"):
+        StoreMemory(store, embeddings=WORDS, timeout=2).rules()
+
+
 async def test_a_hung_store_is_given_up_on_and_takes_no_thread_of_the_application():
     memory = StoreMemory(store := RemoteStore(), embeddings=WORDS, timeout=5)
     await memory.aadd("Never refund over 500.")

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from reflexion_graph.memory import ProposedRule, StoreError
-from tests.memory.parts import late, learn, states, texts, told
+from tests.memory.parts import late, learn, run, states, texts, told
 
 OLD, NEW = "Returns are accepted within 30 days.", "Returns are accepted within 14 days."
 TODAY, DAY = date.today(), timedelta(days=1)
@@ -162,6 +162,16 @@ def test_undoing_feedback_takes_back_its_approved_rule_its_lesson_and_its_credit
     quick.undo("log")
     assert states(quick) == {OLD: "promoted", NEW: "undone"}
     assert (quick.get(old)[0].failures, quick.lessons()[0].state, quick.batches()) == (0, "retired", {})
+
+
+def test_undoing_feedback_takes_back_its_credit_in_every_layer_and_keeps_what_was_checked(quick):
+    team = quick.with_namespace(["acme", "team"])
+    ids = [quick.add(OLD, namespace="acme"), team.add("Be kind.")]
+    run(team, ids, passed=None, checked=ids, run_id="run")
+    team.record(late(shown=ids, run_id="run", batch="log"))
+    team.undo("log")
+    rules = [*quick.rules(namespace="acme"), *team.rules()]
+    assert [(rule.failures, rule.checked) for rule in rules] == [(0, 1), (0, 1)]
 
 
 @pytest.mark.parametrize(

@@ -30,10 +30,11 @@ _in_process = threading.Lock()
 class StoreBackend:
     def __init__(self, store: BaseStore, timeout: float = 30) -> None:
         self.store = store
+        self.timeout = timeout
         self._deadline = Deadline(timeout)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, StoreBackend) and other.store is self.store
+        return isinstance(other, StoreBackend) and other.store is self.store and other.timeout == self.timeout
 
     def __hash__(self) -> int:
         return id(self.store)
