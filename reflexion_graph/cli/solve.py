@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from reflexion_graph.cli.options import SECONDS, open_memory, run_options
-from reflexion_graph.cli.reading import read_file, read_task
+from reflexion_graph.cli.reading import read_input, read_task
 from reflexion_graph.cli.running import run_task
 from reflexion_graph.cli.terminal import CouldNotRun, printable
 
@@ -95,7 +95,7 @@ def _runs_tests(options: SimpleNamespace) -> bool:
 def _given_tests(options: SimpleNamespace) -> list[str] | str:
     if options.tests is None:
         return list(options.test)
-    text = read_file(options.tests)
+    text = read_input(options.tests)
     if not text.strip():
         raise CouldNotRun(f"{options.tests} is empty.")
     return [text, *options.test] if options.test else text
