@@ -237,6 +237,16 @@ def test_text_that_was_read_from_a_file_with_mixed_line_endings_can_be_edited(sh
     assert (workspace.folder / "mixed.txt").read_bytes() == b"a\r\nb\nd\nf\r\n"
 
 
+def test_a_file_saved_on_windows_is_searched_by_line_and_keeps_its_byte_order_mark(shop, repository):
+    (shop / "build.ps1").write_bytes("\ufeffone\r\ntwo\r\n".encode())
+    workspace = repository.take()
+    tools = {tool.name: tool.invoke for tool in file_tools(workspace)}
+
+    assert tools["search"]({"pattern": "^two$"}).rstrip() == "build.ps1:2:two"
+    tools["write_file"]({"path": "build.ps1", "content": "é\n"})
+    assert (workspace.folder / "build.ps1").read_bytes() == "\ufeffé\r\n".encode()
+
+
 def test_your_own_agent_changes_nothing_through_a_link(tmp_path, shop, monkeypatch):
     make(
         shop, {"node_modules/dep/index.js": "wrong\n", ".gitignore": "node_modules/\n.venv/\n"}, commit=False

@@ -183,6 +183,13 @@ def test_the_pytest_that_comes_first_on_the_path_is_the_one_that_runs(tmp_path, 
         assert "their pytest" in fix(shop, "--max-trials", "1", check="pytest", agent="true").stderr
 
 
+def test_a_project_with_a_colon_in_its_name_is_on_the_python_path(tmp_path):
+    project = make(tmp_path / "backup 10:30", SHOP)
+    with MockOpenAI(LESSON):
+        result = fix(project, "--max-trials", "1", check="cd tests && python -c 'import shop'", agent="true")
+    assert "passes already" in result.stderr
+
+
 @pytest.mark.parametrize("ending", ["| tail -n 3", pytest.param("; true", marks=pytest.mark.integration)])
 def test_a_check_that_hides_its_status_does_not_pass_already(shop, ending):
     result = fix(shop, check=f"pytest -q {ending}", agent=MEND)

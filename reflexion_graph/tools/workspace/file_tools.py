@@ -14,8 +14,7 @@ from pathlib import Path
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
 from reflexion_graph.core.text import encodable, shorten
-from reflexion_graph.runtime.files import with_line_endings
-from reflexion_graph.tools.workspace.git import GitError
+from reflexion_graph.runtime.files import File, with_line_endings
 from reflexion_graph.tools.workspace.workspace import Workspace
 
 _MOST_RESULTS = 200
@@ -38,7 +37,7 @@ def _reporting(method: Callable[..., str]) -> Callable[..., str]:
     def call(**arguments: object) -> str:
         try:
             return method(**arguments)
-        except (OSError, ValueError, GitError, RuntimeError) as error:
+        except (OSError, ValueError, RuntimeError) as error:
             raise ToolException(f"Error: {getattr(error, 'strerror', None) or error}") from error
 
     return call
@@ -65,6 +64,7 @@ class _Files:
 
     def search(self, pattern: str, path: str = ".", context: int = 0) -> str:
         """Find a Perl regular expression in a file, a folder or `*.py`, with `context` lines each side."""
+        pattern = f"(*ANYCRLF){pattern}"  # So that `$` also fits at the end of a line from Windows.
         options = "-I", "--line-number", f"--context={max(context, 0)}", "--perl-regexp", "-e", pattern
         found = self._git("grep", "--null", *options, *self._not_ignored("--untracked", path), ok=(0, 1))
         lines = found.decode(errors="replace").replace("\0", ":").split("\n")[:-1]
@@ -104,9 +104,8 @@ class _Files:
         """Create a file, or replace the whole of one. To change a part of a file, use edit_file."""
         file = self._inside(path)
         file.parent.mkdir(parents=True, exist_ok=True)
-        if file.exists():
-            content = with_line_endings(content, self._bytes(path).decode(errors="replace"))
-        file.write_bytes(content.encode())
+        new = File(self._bytes(path)).with_text(content) if file.exists() else File(content.encode())
+        file.write_bytes(new.content)
         return f"Wrote {path}."
 
     def _inside(self, path: str) -> Path:

@@ -97,7 +97,8 @@ class Listing:
 
     def _add(self, name: str, entry: os.DirEntry[str]) -> None:
         is_outside = entry.is_symlink() and not _within(entry, {self.folder})
-        is_private = name in self._ignored and (is_outside or may_hold_secret(name, Path(entry)))
+        is_locked = not (entry.is_symlink() or os.access(entry, os.R_OK))  # As a container's data may be.
+        is_private = name in self._ignored and (is_outside or is_locked or may_hold_secret(name, Path(entry)))
         if _holds_packages(entry):
             self.packages.append(name)
         elif is_private and not _within(entry, self._allowed):

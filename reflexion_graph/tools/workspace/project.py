@@ -60,7 +60,7 @@ class Scratch:
         _install_plugin(self._plugin)
 
     def copy(self) -> Path:
-        copy = self.path / "copy" / (self.listing.folder.name or "project")
+        copy = self._place("copy", self.listing.folder)
         self.listing.copy_to(copy)
         self.listing.link_from(copy)
         return copy
@@ -73,6 +73,10 @@ class Scratch:
         tests = await calls.run(lambda: _take_outcomes(copy / _OUTCOMES))
         output = useful_part(result.output, copy)
         return CheckResult(as_line(command), result.exit_code, result.output, output, tests)
+
+    def _place(self, parent: str, folder: Path) -> Path:
+        """For a copy of `folder`. It goes on PATH and PYTHONPATH, which would split it at their separator."""
+        return self.path / parent / (folder.name.replace(os.pathsep, "-") or "project")
 
     def _sandbox(self, copy: Path, readable: Sequence[Path]) -> Sandbox:
         """The project's sandbox, set up to use the user's packages, the code in `copy`, and our plugin."""

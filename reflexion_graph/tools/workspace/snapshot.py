@@ -42,7 +42,7 @@ class Snapshot(Scratch):
         return self._git(shutil.copytree(self.path / "git", self.path / f"{number}.git"), number)
 
     def _git(self, directory: Path, number: int) -> Git:
-        root = self.path / str(number) / (self.top.name or "project")
+        root = self._place(str(number), self.top)
         return Git(directory, root, {**_NO_USER_SETTINGS, "GIT_OBJECT_DIRECTORY": str(self.objects)})
 
     def _commit(self, git: Git) -> None:

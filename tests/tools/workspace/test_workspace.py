@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import venv
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 
 from reflexion_graph.tools import Repository
 from reflexion_graph.tools.sandbox import Sandbox
+from reflexion_graph.tools.sandbox._inside.kernel import drop_privileges
 from tests.projects import MEND, SHOP, contents, edited, eventually, git, make, shell
 
 ODD_FILES = {
@@ -302,6 +304,16 @@ def test_an_ignored_file_is_copied_if_it_is_tracked_or_named_as_readable(tmp_pat
     ) as repository:
         copied = set(contents(repository.take().folder))
     assert copied == {".gitignore", "test.env", "notes/todo.txt"}
+
+
+def test_what_is_ignored_and_cannot_be_read_is_left_out(shop, repository, caplog):
+    shell(
+        shop, "printf 'database\\nmade.py' > .gitignore; mkdir -m 0 database; touch made.py; chmod 0 made.py"
+    )
+    with ThreadPoolExecutor(initializer=drop_privileges) as without_roots_rights:
+        copy = without_roots_rights.submit(repository.take).result().folder
+    assert set(contents(copy)) == {*SHOP, ".gitignore"}
+    assert "'database', 'made.py'" in caplog.text
 
 
 def utf16(text):
