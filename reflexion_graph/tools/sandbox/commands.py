@@ -27,8 +27,6 @@ async def run_command(
 
     The user's installed packages and toolchains are readable. A program that is not found exits with 127.
     """
-    if not command:
-        raise ValueError("The command is empty.")
 
     def work(session: Session) -> ProcessResult:
         shell = ["cmd", "/c"] if sys.platform == "win32" and not session.contained else ["/bin/sh", "-c"]

@@ -59,16 +59,15 @@ def _abandon(folder: Path) -> None:
 
 def end_agents(folder: Path, *leaders: int) -> None:
     """End what is marked with `folder`, or shares a session with that or with `leaders`, and its children."""
-    found = set()
     sessions = set(leaders)
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             if Path(process.environ().get(AGENT_FOLDER, "")).is_relative_to(folder):
-                found.add(process)
                 sessions.add(_session(process))
+    found = set()
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
-            if process in found or _session(process) in sessions:
+            if _session(process) in sessions:
                 found |= {process, *process.children(recursive=True)}
     for end in psutil.Process.terminate, psutil.Process.kill:
         for process in found:

@@ -5,6 +5,7 @@ secrets in the memory that it inherits. The supervisor sends one byte and then t
 id with the descriptors to watch, once that is confined, and its exit code, once its whole group is gone.
 """
 
+import fcntl
 import gc
 import json
 import os
@@ -43,7 +44,7 @@ def _start(supervisor: socket.socket) -> None:
     guards = []
     if job.landlock:
         landlock.enforce(job.landlock, job.readable, [*job.writable, os.devnull])
-        switch = kernel.kill_switch()  # Only the supervisor will hold it, so the job cannot outlive that.
+        switch = _kill_switch()  # Only the supervisor will hold it, so the job cannot outlive that.
         guards = [seccomp.enforce(job.landlock, job.network), *switch]
     printed, prints = os.pipe()
     socket.send_fds(supervisor, [NUMBER.pack(os.getpid())], [printed, *guards])
@@ -61,6 +62,16 @@ def _start(supervisor: socket.socket) -> None:
     except OSError as error:
         os.write(2, f"{job.argv[0]}: {error.strerror}\n".encode())
         os._exit(NOT_FOUND)
+
+
+def _kill_switch() -> tuple[int, int]:
+    """The ends of a pipe. Once either is closed, Linux kills this process group. See fcntl(2)."""
+    ends = os.pipe()
+    for end in ends:
+        fcntl.fcntl(end, fcntl.F_SETOWN, -os.getpgrp())
+        fcntl.fcntl(end, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)
+    return ends
 
 
 def _finish(child: int) -> int:

@@ -9,7 +9,6 @@ from contextlib import suppress
 from functools import cache
 
 _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS = 36, 38
-_SET_FLAGS, _SET_OWNER, _SET_SIGNAL = 4, 8, 10
 _NEW_USER_AND_MOUNT_NAMESPACES = 0x10000000 | 0x00020000
 _CAPABILITIES_VERSION_3 = 0x20080522
 _DETACH = 2
@@ -34,16 +33,6 @@ def call(function: str, *arguments: int | bytes | ctypes.Array[ctypes.c_char] | 
 
 def adopt_orphans() -> None:
     call("prctl", _SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-
-
-def kill_switch() -> tuple[int, int]:
-    """The ends of a pipe. Once either is closed, the kernel kills this process group. See fcntl(2)."""
-    ends = os.pipe()
-    for end in ends:
-        call("fcntl", end, _SET_OWNER, -os.getpgrp())
-        call("fcntl", end, _SET_SIGNAL, signal.SIGKILL)
-        call("fcntl", end, _SET_FLAGS, os.O_ASYNC)
-    return ends
 
 
 def drop_privileges() -> None:

@@ -5,10 +5,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 
-def _as_written(code: str) -> Mapping[str, str]:
-    return {"code": code}
-
-
 @dataclass(frozen=True, kw_only=True)
 class Language:
     """How to build one program from some code and its tests.
@@ -29,7 +25,7 @@ class Language:
     compile: tuple[str, ...] = ()
     run: tuple[str, ...] = ()
     """Empty only for Python, which has a harness of its own."""
-    prepare_code: Callable[[str], Mapping[str, str]] = _as_written
+    prepare_code: Callable[[str], Mapping[str, str]] = lambda code: {"code": code}
     """Gives `$code`, and any other fields of the templates, from the code as it was written."""
     prepare_test: Callable[[str], str] = str
     noise: re.Pattern[str] | None = None
