@@ -28,7 +28,8 @@ _READING_PRAGMAS = {
     "data_version",  # Full-text tables ask for it.
 }
 _DENIED = (sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_DETACH, sqlite3.SQLITE_TRANSACTION, sqlite3.SQLITE_SAVEPOINT)
-_one_connection = threading.Lock()
+one_at_a_time = threading.Lock()
+"""For what threads cannot share: an in-memory database, and the tables that a `SQLDatabase` has read."""
 
 # Drivers send "COMMIT; DELETE ..." as it stands, and the COMMIT would end the read-only transaction.
 # To open as a cursor on the server, the text must be one statement that returns rows.
@@ -97,7 +98,7 @@ class Query:
         engine = self.database._engine
         # An in-memory database lives in its one connection, which must be handed back as it was.
         is_shared = isinstance(engine.pool, StaticPool)
-        with _one_connection if is_shared else nullcontext(), closing(engine.raw_connection()) as pooled:
+        with one_at_a_time if is_shared else nullcontext(), closing(engine.raw_connection()) as pooled:
             connection = cast("sqlite3.Connection", pooled.driver_connection)
             if not is_shared:
                 pooled.detach()  # Closed after use, so that the application never meets our restrictions.

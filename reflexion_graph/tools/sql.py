@@ -23,25 +23,27 @@ def sql_tools(database: "SQLDatabase | str", *, max_rows: int = 50, timeout: flo
     The database refuses any write. A query gives at most `max_rows` rows, and stops after `timeout` seconds.
     """
     try:
-        from reflexion_graph.tools.read_only import QUERY_ERRORS, Query, dialect_of, open_database
+        from reflexion_graph.tools import read_only
     except ImportError as error:
         raise ImportError("sql_tools needs the `sql` extra: pip install langchain-community") from error
     if max_rows < 1 or timeout <= 0:
         raise ValueError(f"max_rows and timeout must be above 0, not {max_rows} and {timeout}.")
-    dialect = dialect_of(database)
-    opened = cache(partial(open_database, database))
+    dialect = read_only.dialect_of(database)
+    opened = cache(partial(read_only.open_database, database))
 
     def sql_schema(tables: Annotated[str, "Names of tables, separated by commas."] = "") -> str:
-        return shorten(_schema(opened(), tables), _MAX_RESULT)
+        connected = opened()
+        with read_only.one_at_a_time:
+            return shorten(_schema(connected, tables), _MAX_RESULT)
 
     def sql_query(query: Annotated[str, "One SELECT statement."]) -> str:
         # One row more than is shown, to tell whether there are more.
-        request = Query(opened(), query, max_rows + 1, timeout)
+        request = read_only.Query(opened(), query, max_rows + 1, timeout)
         if not query.strip(" \t\r\n;"):
             raise ToolException("The query is empty.")
         try:
             lines = [json.dumps([*map(_cell, row)], ensure_ascii=False) for row in request.run()]
-        except QUERY_ERRORS as error:
+        except read_only.QUERY_ERRORS as error:
             cause = str(getattr(error, "orig", error)).partition("\nCONTEXT:")[0].strip()
             rules = f"Only one statement that reads is allowed, and it may take {timeout:g} s."
             raise ToolException(f"The query failed: {shorten(redact(cause), 1_000)}\n{rules}") from error

@@ -25,8 +25,6 @@ _HEADING = re.compile(r"^=+ (.*) =+$", re.MULTILINE)
 # `|` and U+001F would make the API read one title as a list of several.
 _SEPARATORS = re.compile(r"[|\x1f]")
 
-logger = logging.getLogger(__name__)
-
 
 def wikipedia_tools(
     language: str = "en", *, user_agent: str | None = None, api_url: str | None = None
@@ -97,7 +95,7 @@ def _default_user_agent() -> str:
     # Quoted, since a header holds only ASCII and one line.
     contact = quote(os.environ.get("REFLEXION_CONTACT", "").strip(), safe=" @:/;+?=&#%,")
     if not contact:
-        logger.warning(
+        logging.getLogger(__name__).warning(
             "Wikimedia limits or blocks clients that give no contact. "
             "Set REFLEXION_CONTACT to your email address or website."
         )

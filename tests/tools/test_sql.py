@@ -207,6 +207,16 @@ def test_the_schema_shows_columns_and_names_the_tables_after_a_mistake(engine):
     assert schema.invoke("order") == "There is no table called order. The tables are: orders."
 
 
+@pytest.mark.parametrize("engine", SQLITE, indirect=True)
+def test_schemas_that_are_asked_for_at_once_are_whole(engine):
+    columns = ", ".join(f"column{number} integer" for number in range(200))
+    execute(engine, f"CREATE TABLE wide ({columns})")
+    for _ in range(5):
+        schema, _ = sql_tools(SQLDatabase(engine, lazy_table_reflection=True))
+        shown = schema.batch([{"tables": "wide"}] * 4)
+        assert all("column199 INTEGER" in each for each in shown)
+
+
 def test_a_url_is_opened_on_first_use_and_a_missing_file_is_not_made():
     _, query = sql_tools("sqlite:///shop.db")
     with pytest.raises(FileNotFoundError, match="no SQLite database"):
