@@ -55,6 +55,8 @@ class Sandbox:
         for limit in "memory_mb", "processes", "disk_mb", "files", "output_bytes":
             if not isinstance(value := getattr(self, limit), int) or value < 1:
                 raise ValueError(f"`{limit}` must be a whole number above 0, not {value!r}.")
+        if wrong := [name for name, text in self.env.items() if not isinstance(text, str)]:
+            raise ValueError(f"The value of {wrong[0]} in `env` must be a string.")
         # A string would be read as a list of characters, and its "/" would make everything readable.
         given = [self.readable] if isinstance(self.readable, str | os.PathLike) else self.readable
         object.__setattr__(self, "readable", tuple(given))

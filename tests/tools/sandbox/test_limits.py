@@ -67,7 +67,14 @@ def test_huge_code_fails_unrun_and_a_huge_test_is_refused(result):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"confinement": "none"}, {"confinement": "container"}, {"image": "python"}, {"memory_mb": 0}]
+    "settings",
+    [
+        {"confinement": "none"},
+        {"confinement": "container"},
+        {"image": "python"},
+        {"memory_mb": 0},
+        {"env": {"PORT": 8000}},
+    ],
 )
 def test_a_wrong_setting_is_refused(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
