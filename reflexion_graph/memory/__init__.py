@@ -1,12 +1,11 @@
 """Where rules and lessons are kept."""
 
 from reflexion_graph.memory.brief import Brief, Match
-from reflexion_graph.memory.chroma import ChromaMemory
 from reflexion_graph.memory.errors import EmbedderError, FormatError, NamespaceError, StoreError
+from reflexion_graph.memory.memories import ChromaMemory, StoreMemory, WindowMemory
 from reflexion_graph.memory.outcome import Outcome, Recorded
 from reflexion_graph.memory.playbook import Playbook
 from reflexion_graph.memory.records import Change, Lesson, ProposedRule, Rule
-from reflexion_graph.memory.store import StoreMemory, WindowMemory
 
 __all__ = [
     "Brief",

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from itertools import product, takewhile
+from itertools import product, takewhile, zip_longest
 from typing import Any
 
 import numpy as np
@@ -18,12 +18,12 @@ from cachetools import LRUCache
 from langchain_core.messages import BaseMessage, HumanMessage
 
 from reflexion_graph.core.identity import is_users_own
-from reflexion_graph.memory import in_use, picking
+from reflexion_graph.memory import history, in_use, picking
 from reflexion_graph.memory.embedder import Vector
 from reflexion_graph.memory.errors import StoreError
 from reflexion_graph.memory.in_use import InUse
 from reflexion_graph.memory.namespace import Namespace
-from reflexion_graph.memory.records import MAX_TASK, Rule, digest, storable
+from reflexion_graph.memory.records import MAX_TASK, Rule, digest, is_id, owner_of, storable
 from reflexion_graph.memory.wording import tokens
 from reflexion_graph.prompts.rules import NOTES, POLICY, with_rules
 
@@ -31,6 +31,8 @@ logger = logging.getLogger("reflexion_graph")
 
 _MESSAGES_SEARCHED = 3
 _NEAR_MISSES = 5
+_MARKED_RULES = 1_000
+"""A mark comes back from a client, so its size is limited."""
 
 
 @dataclass(frozen=True)
@@ -170,6 +172,34 @@ def explained(brief: Brief) -> list[Match]:
     reasons += [(rule, "It is this user's own.") for rule in brief.own_rules]
     reasons += [(rule, tied) for rule in brief.picked_rules if rule.id not in scored]
     return [*(Match(rule, True, 1.0, reason) for rule, reason in reasons), *brief.matches]
+
+
+def as_shown(layers: Sequence[Namespace], owner: str | None, mark: Mapping[str, Any]) -> list[Rule]:
+    wanted = _marked(mark)
+    found = {}
+    for layer in layers:
+        own = {rule.id: rule for rule in in_use.own_rules(layer, owner)} if owner else {}
+        marked = layer.get(Rule, wanted).values()
+        rules = [rule for rule in marked if rule.user in (None, owner) or owner_of(rule.user) == owner]
+        edited = layer.changes(rule.id for rule in rules if wanted[rule.id] != wording_mark(rule.text))
+        for rule in rules:
+            changes = edited.get(rule.id, ())
+            texts = [change.text for change in changes if wording_mark(change.text) == wanted[rule.id]]
+            # A rule that never served everyone was shown only to those who said it, in their own words.
+            is_known = not changes or texts or history.was_in_use(changes)
+            if rule.id in own or (rule.state != "pending" and is_known):
+                shown = own.get(rule.id, rule)
+                found[rule.id] = replace(shown, text=texts[0] if texts else shown.text, task="")
+    return [found[key] for key in wanted if key in found]
+
+
+def _marked(mark: Mapping[str, Any]) -> dict[str, object]:
+    """The hash of the wording for each id. Marks of earlier releases have no wordings."""
+    ids, wordings = mark.get("rules"), mark.get("wordings")
+    if not isinstance(ids, list):
+        return {}
+    pairs = zip_longest(ids[:_MARKED_RULES], wordings if isinstance(wordings, list) else ())
+    return {key: wording for key, wording in pairs if is_id(key)}
 
 
 class _Prompt:

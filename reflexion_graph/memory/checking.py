@@ -51,12 +51,17 @@ def checked_outcome(outcome: Outcome) -> Outcome:
         lesson=outcome.lesson and storable(outcome.lesson),
         feedback=storable(outcome.feedback, MAX_FEEDBACK),
         reply=storable(outcome.reply, MAX_FEEDBACK),
-        task_id=None if outcome.task_id is None else storable(outcome.task_id),
+        task_id=checked_name(outcome.task_id, MAX_TEXT),
+        batch=checked_name(outcome.batch),
         run_id=storable(outcome.run_id),
         model=outcome.model and storable(outcome.model),
         user=user_id(outcome.user),
         rules=rules,
     )
+
+
+def checked_name(name: object, limit: int = 1_000) -> str | None:
+    return None if name is None else storable(name, limit)
 
 
 def checked_text(text: object) -> str:

@@ -31,7 +31,8 @@ def forget(namespace: Namespace, ids: Sequence[str]) -> int:
     blanked = [source for source in sources.values() if source.id in cited]
 
     for rule in plan.rules(changes):
-        replacing.keep_replaced(plan, rule)
+        if rule.hides:
+            replacing.retire(plan, rule)
     plan.save()
     steps = [erasure_step(key, [key]) for key in changes]
     steps += [erasure_step(f"wording:{key_of(change)}") for change in chain(*changes.values()) if change.text]

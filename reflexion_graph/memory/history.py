@@ -6,13 +6,13 @@ gives the rule that there would have been without it.
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 from math import inf
-from typing import Any
+from typing import Any, get_args
 
-from reflexion_graph.memory.records import Change, Kind, Rule, Source
+from reflexion_graph.memory.records import Change, Kind, Origin, Review, Rule, Source
 from reflexion_graph.memory.rows import from_json
 
-ORIGINS: tuple[Kind, ...] = ("added", "learned", "merged")
-REVIEWS: tuple[Kind, ...] = ("added", "approved", "rejected", "edited", "pinned")
+ORIGINS: tuple[Kind, ...] = get_args(Origin)
+REVIEWS: tuple[Kind, ...] = ("added", *get_args(Review))
 
 
 def in_order(changes: Iterable[Change]) -> list[Change]:

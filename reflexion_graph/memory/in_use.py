@@ -105,22 +105,27 @@ def shared_rules(namespace: Namespace, policy_tokens: int = 0) -> InUse:
     return held
 
 
-def known_rules(namespace: Namespace, ids: set[str]) -> dict[str, Rule]:
-    """The rules with these ids, in any state. The store is asked only for those that are not held."""
-    held = {rule.id: rule for rule in shared_rules(namespace).rules if rule.id in ids} if ids else {}
-    return held | namespace.get(Rule, ids - held.keys())
-
-
-def own_rules(layers: Sequence[Namespace], owner: str | None) -> list[Rule]:
+def own_rules(namespace: Namespace, owner: str) -> list[Rule]:
     """A user's or a thread's own rules, and their own wording of those that wait. Oldest first."""
-    return [rule for layer in layers for rule in _read_own(layer, owner)] if owner else []
+    sources = sorted(namespace.find(Source, "owner", [owner]).values(), key=lambda source: source.said)
+    known = namespace.get(Rule, (key for source in sources for key in source.serves))
+    rules = {}
+    for source in sources:
+        for rule in (known[key] for key in source.serves if key in known):
+            # Words that became policy have had their review, even if someone has since proposed them again.
+            is_proposed = source.id not in rule.withdrawn and source.said > rule.policy_since
+            if rule.user is not None and rule.state == "promoted":
+                rules[rule.id] = rule
+            elif is_proposed and _waits(rule, namespace):
+                rules[rule.id] = _in_own_words(source, rule)
+    return list(rules.values())
 
 
 def own_or_last_read(namespace: Namespace, owner: str) -> list[Rule]:
     """For an agent, which answers without them rather than not at all."""
     try:
         with waiting_at_most(_PATIENCE):
-            found = _read_own(namespace, owner)
+            found = own_rules(namespace, owner)
     except StoreError as error:
         logger.warning("This user's own rules could not be read again. %s", error)
         with _lock:
@@ -151,21 +156,6 @@ def _first_policy(namespace: Namespace, status: Status, room: int) -> list[Rule]
         room -= sum(tokens(rule.text) for rule in found if rule.expires is None and rule.has_started())
         rules += found
     return rules
-
-
-def _read_own(namespace: Namespace, owner: str) -> list[Rule]:
-    sources = sorted(namespace.find(Source, "owner", [owner]).values(), key=lambda source: source.said)
-    known = namespace.get(Rule, (key for source in sources for key in source.serves))
-    rules = {}
-    for source in sources:
-        for rule in (known[key] for key in source.serves if key in known):
-            # Words that became policy have had their review, even if someone has since proposed them again.
-            is_proposed = source.id not in rule.withdrawn and source.said > rule.policy_since
-            if rule.user is not None and rule.state == "promoted":
-                rules[rule.id] = rule
-            elif is_proposed and _waits(rule, namespace):
-                rules[rule.id] = _in_own_words(source, rule)
-    return list(rules.values())
 
 
 def _in_own_words(source: Source, rule: Rule) -> Rule:

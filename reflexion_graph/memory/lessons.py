@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from reflexion_graph.memory.namespace import Namespace
 from reflexion_graph.memory.outcome import Outcome
-from reflexion_graph.memory.plan import batch_name
 from reflexion_graph.memory.records import LIVE, MAX_TASK, Lesson, Rule, digest, storable, timestamp, words_of
 from reflexion_graph.memory.wording import key_of, wording
 
@@ -23,7 +22,7 @@ def lesson_of(outcome: Outcome, source_id: str) -> Lesson | None:
         owner=outcome.owner,
         trusted=outcome.trusted,
         late=outcome.late,
-        batch=batch_name(outcome.batch),
+        batch=outcome.batch,
         **words_of(outcome),
     )
 

@@ -3,27 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import chain, zip_longest
-from typing import Any
+from itertools import chain
 
 from reflexion_graph.memory import history, in_use, uses
-from reflexion_graph.memory.brief import wording_mark
 from reflexion_graph.memory.embedder import Vector
 from reflexion_graph.memory.namespace import Namespace
-from reflexion_graph.memory.records import (
-    MAX_TASK,
-    Change,
-    Rule,
-    Source,
-    Use,
-    is_id,
-    owner_of,
-    storable,
-    words_of,
-)
+from reflexion_graph.memory.records import MAX_TASK, Change, Rule, Source, Use, storable, words_of
 
-_MARKED_RULES = 1_000
-"""A mark comes back from a client, so its size is limited."""
 _RELATED = 0.45
 """The least cosine similarity at which a rule is worth showing beside another."""
 
@@ -52,17 +38,6 @@ def perhaps_flagged(namespace: Namespace, *, counts: bool) -> dict[str, Rule]:
     return shown | namespace.find(Rule, "doubted", ["yes"])
 
 
-def batches(namespace: Namespace) -> dict[str, list[Rule]]:
-    changes, rules = namespace.find(Change), namespace.find(Rule)
-    found: dict[str, dict[str, Rule]] = {}
-    for change in history.uncancelled(changes.values()):
-        if change.batch is not None and (rule := rules.get(change.rule)):
-            held = found.setdefault(change.batch, {})
-            if change.kind not in ("replaced", "flagged", "retired", "undone") and not rule.question:
-                held[rule.id] = rule
-    return {name: list(held.values()) for name, held in found.items()}
-
-
 def history_of(namespace: Namespace, key: str) -> list[Change]:
     """A merged rule's history starts with the wordings of its parts."""
     own = namespace.changes([key])
@@ -70,27 +45,8 @@ def history_of(namespace: Namespace, key: str) -> list[Change]:
     return history.in_order([*own[key], *(change for change in of_parts if change.kind in history.ORIGINS)])
 
 
-def as_shown(layers: Sequence[Namespace], owner: str | None, mark: Mapping[str, Any]) -> list[Rule]:
-    wanted = _marked(mark)
-    found = {}
-    for layer in layers:
-        own = {rule.id: rule for rule in in_use.own_rules([layer], owner)}
-        marked = layer.get(Rule, wanted).values()
-        rules = [rule for rule in marked if rule.user in (None, owner) or owner_of(rule.user) == owner]
-        edited = layer.changes(rule.id for rule in rules if wanted[rule.id] != wording_mark(rule.text))
-        for rule in rules:
-            changes = edited.get(rule.id, ())
-            texts = [change.text for change in changes if wording_mark(change.text) == wanted[rule.id]]
-            # A rule that never served everyone was shown only to those who said it, in their own words.
-            is_known = not changes or texts or history.was_in_use(changes)
-            if rule.id in own or (rule.state != "pending" and is_known):
-                shown = own.get(rule.id, rule)
-                found[rule.id] = replace(shown, text=texts[0] if texts else shown.text, task="")
-    return [found[key] for key in wanted if key in found]
-
-
 def similar(layers: Sequence[Namespace], owner: str | None, text: str, limit: int) -> list[Rule]:
-    own = [rule for rule in in_use.own_rules(layers, owner) if rule.user is not None]
+    own = [rule for layer in layers for rule in in_use.own_rules(layer, owner) if rule.user] if owner else []
     others = layers[-1].with_vectors("state", "pending")
     others += zip(own, layers[-1].embed([rule.text for rule in own]), strict=True)
     return [rule for rule, _ in _ranked(layers, text, limit, others)]
@@ -111,15 +67,6 @@ def _ranked(
     [vector] = layers[-1].embed([text])
     scored = [(rule, float(other @ vector)) for rule, other in found if not rule.has_expired()]
     return sorted(scored, key=lambda pair: -pair[1])[:limit]
-
-
-def _marked(mark: Mapping[str, Any]) -> dict[str, object]:
-    """The hash of the wording for each id. Marks of earlier releases have no wordings."""
-    ids, wordings = mark.get("rules"), mark.get("wordings")
-    if not isinstance(ids, list):
-        return {}
-    pairs = zip_longest(ids[:_MARKED_RULES], wordings if isinstance(wordings, list) else ())
-    return {key: wording for key, wording in pairs if is_id(key)}
 
 
 def _with_source(rule: Rule, changes: Sequence[Change], sources: Mapping[str, Source]) -> Rule:

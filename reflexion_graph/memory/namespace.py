@@ -6,21 +6,19 @@ and then deleted from there. Whoever finds it there carries it out again, which 
 
 import json
 import secrets
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, groupby
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from reflexion_graph.memory import history
-from reflexion_graph.memory.backends import Backend, Row, Table
+from reflexion_graph.memory.backends import Backend, Row, Table, batches
 from reflexion_graph.memory.embedder import Embedder, Vector, shortened
 from reflexion_graph.memory.errors import FormatError
 from reflexion_graph.memory.records import FORMAT, Change, Lesson, Rule, Source, Use, digest
 from reflexion_graph.memory.rows import TABLES, Record, Step, as_json, from_json, put_step, tags_of
-
-Item = TypeVar("Item")
 
 NAMES = Table("all", "namespaces")
 _STEPS_PER_WRITE = 1_000
@@ -144,9 +142,9 @@ class Namespace:
         vectors = self.vectors_for(steps, vectors or {})
         # A reader may have to finish a write, so a long one is split, though never between one rule's steps.
         by_rule = [list(some) for _, some in groupby(steps, lambda step: step.rules or step.key)]
-        writes = list(_batches(by_rule, _STEPS_PER_WRITE, len))
+        writes = batches(by_rule, _STEPS_PER_WRITE, len)
         for write in writes:
-            parts = _batches(map(list, chain(*write)), _BYTES_PER_ROW, lambda step: len(json.dumps(step)))
+            parts = batches(map(list, chain(*write)), _BYTES_PER_ROW, lambda step: len(json.dumps(step)))
             is_scrubbed = scrub and write is writes[-1]
             rows = {secrets.token_hex(8): {"steps": part, "scrub": is_scrubbed} for part in parts}
             _running.update(rows)
@@ -280,16 +278,3 @@ class Namespace:
     def _pairs(self, rows: Sequence[Row]) -> list[tuple[Rule, Vector]]:
         rules = self._records(Rule, rows)
         return [(rules[row.key], row.vector) for row in rows if row.vector is not None]
-
-
-def _batches(items: Iterable[Item], limit: int, size: Callable[[Item], int]) -> Iterator[list[Item]]:
-    batch: list[Item] = []
-    total = 0
-    for item in items:
-        if batch and total + size(item) > limit:
-            yield batch
-            batch, total = [], 0
-        batch.append(item)
-        total += size(item)
-    if batch:
-        yield batch

@@ -10,18 +10,9 @@ import numpy as np
 from pydantic_core import to_jsonable_python
 
 from reflexion_graph.memory import history, in_use
+from reflexion_graph.memory.checking import checked_name
 from reflexion_graph.memory.namespace import Namespace
-from reflexion_graph.memory.records import (
-    Change,
-    Kind,
-    Lesson,
-    Rule,
-    Source,
-    digest,
-    is_id,
-    storable,
-    timestamp,
-)
+from reflexion_graph.memory.records import Change, Kind, Lesson, Rule, Source, digest, is_id, timestamp
 from reflexion_graph.memory.rows import put_step
 from reflexion_graph.memory.wording import key_of, seem_to_contradict
 
@@ -39,8 +30,8 @@ class Plan:
         """Each rule that was changed, as it was."""
         self.records: list[Source | Lesson] = []
         """To be written with the changes."""
-        self._by = None if by is None else storable(by, 200)
-        self._batch = batch_name(batch)
+        self._by = checked_name(by, 200)
+        self._batch = checked_name(batch)
         self._revision = namespace.catch_up().revision
         self._changes: dict[str, list[Change]] = {}
         self._new: list[Change] = []
@@ -137,7 +128,8 @@ class Plan:
         for at, (rule, vector) in enumerate(zip(rules, vectors, strict=True)):
             near = held.nearest(rule.text, _NEIGHBOURS)
             near += [(rules[n], vectors[n]) for n in np.argsort(vectors[:at] @ vector)[-_NEIGHBOURS:]]
-            opposed = [other.id for other, theirs in near if _opposes(rule, other, float(vector @ theirs))]
+            cosines = [(other, float(vector @ theirs)) for other, theirs in near if rule.is_shown_with(other)]
+            opposed = [each.id for each, cos in cosines if seem_to_contradict(rule.text, each.text, cos)]
             others = self.rules(key for key in opposed if key not in ignored)
             self.flag_conflicts(rule.id, [other.id for other in others if other.state == "promoted"])
 
@@ -169,11 +161,3 @@ class Plan:
     def _write(self) -> None:
         self.namespace.write([put_step(change) for change in self._new])
         self._new = []
-
-
-def _opposes(rule: Rule, other: Rule, similarity: float) -> bool:
-    return rule.is_shown_with(other) and seem_to_contradict(rule.text, other.text, similarity)
-
-
-def batch_name(batch: str | None) -> str | None:
-    return None if batch is None else storable(batch, 1_000)

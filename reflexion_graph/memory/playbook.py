@@ -18,16 +18,17 @@ from reflexion_graph.memory.backends import Backend
 from reflexion_graph.memory.backends.chroma import ChromaBackend
 from reflexion_graph.memory.backends.deadline import awaitable
 from reflexion_graph.memory.backends.langgraph import StoreBackend
-from reflexion_graph.memory.brief import Brief, Limits, Match, brief_for, explained, size
-from reflexion_graph.memory.checking import checked_outcome, rule_of, tool_names
+from reflexion_graph.memory.brief import Brief, Limits, Match, as_shown, brief_for, explained, size
+from reflexion_graph.memory.checking import checked_name, checked_outcome, rule_of, tool_names
 from reflexion_graph.memory.embedder import Embedder
 from reflexion_graph.memory.errors import NamespaceError, StoreError
 from reflexion_graph.memory.lessons import of_task, with_state
 from reflexion_graph.memory.namespace import Namespace
 from reflexion_graph.memory.outcome import Outcome, Recorded
-from reflexion_graph.memory.plan import Plan, batch_name
+from reflexion_graph.memory.plan import Plan
 from reflexion_graph.memory.records import STATES, Change, Lesson, Rule, RuleState, digest, is_id, owner_of
 from reflexion_graph.memory.replacing import bring_back_replaced, retire
+from reflexion_graph.memory.undoing import batches, undo
 
 Names = str | Sequence[str] | None
 """A namespace, or several from the general to the particular. `None` stands for the memory's own."""
@@ -52,7 +53,7 @@ class Playbook:
         review: bool | None = None,
     ) -> None:
         self._backend = backend
-        self._namespace = namespace
+        self.namespace = namespace
         self._embedder = embedder
         self._limits = limits
         self._frozen = frozen
@@ -60,26 +61,22 @@ class Playbook:
 
     def __repr__(self) -> str:
         frozen = ", frozen=True" if self._frozen else ""
-        return f"{type(self).__name__}({str(self._backend)!r}, namespace={self._namespace!r}{frozen})"
+        return f"{type(self).__name__}({str(self._backend)!r}, namespace={self.namespace!r}{frozen})"
 
     @property
     def learns(self) -> bool:
         """Whether what is remembered now can reach a later run."""
         return not self._frozen
 
-    @property
-    def namespace(self) -> Names:
-        return self._namespace
-
     def with_namespace(self, namespace: str | Sequence[str]) -> Self:
         """The same memory, with another namespace as its own."""
         view = copy.copy(self)
-        view._namespace = namespace
+        view.namespace = namespace
         return view
 
     def layers(self, namespace: Names = None) -> tuple[str, ...]:
         """The namespaces that a call would use."""
-        namespace = self._namespace if namespace is None else namespace
+        namespace = self.namespace if namespace is None else namespace
         if namespace is None:
             raise NamespaceError(
                 "This memory has no namespace of its own, so each call must name one. For a run, pass "
@@ -147,7 +144,7 @@ class Playbook:
         namespace: Names = None,
     ) -> list[Rule]:
         """The rules that a reply's mark names, in the wording that they had then."""
-        return listing.as_shown(*self._whose(user, thread, namespace), mark)
+        return as_shown(*self._whose(user, thread, namespace), mark)
 
     # Reading.
 
@@ -172,7 +169,7 @@ class Playbook:
         space, user = self._last(namespace), user_id(user)
         version = space.catch_up().version
         if batch is not None:
-            found = {rule.id: rule for rule in listing.batches(space).get(batch_name(batch) or "", [])}
+            found = {rule.id: rule for rule in batches(space).get(checked_name(batch) or "", [])}
         elif user is not None:
             found = space.find(Rule, "user", [digest(user)])
         elif flagged:
@@ -190,7 +187,8 @@ class Playbook:
         self, *, user: User = None, thread: str | None = None, namespace: Names = None
     ) -> list[Rule]:
         """All that serves this user or thread alone: personal rules, and their wording of those that wait."""
-        own = in_use.own_rules(*self._whose(user, thread, namespace))
+        layers, owner = self._whose(user, thread, namespace)
+        own = [rule for layer in layers for rule in in_use.own_rules(layer, owner)] if owner else []
         return [rule for rule in own if not rule.has_expired()]
 
     def get(self, *ids: str, counts: bool = True, namespace: Names = None) -> list[Rule]:
@@ -217,7 +215,7 @@ class Playbook:
 
     def batches(self, *, namespace: Names = None) -> dict[str, list[Rule]]:
         """Each batch that can be undone, oldest first, with the rules that it added or reviewed."""
-        return listing.batches(self._current(namespace))
+        return batches(self._current(namespace))
 
     def explain(
         self,
@@ -400,7 +398,7 @@ class Playbook:
 
     def undo(self, batch: str, *, by: str | None = None, namespace: Names = None) -> list[Rule]:
         """Take back a batch's changes, lessons and credits, and return the rules whose state changed."""
-        return reviewing.undo(Plan(self._writable(namespace), by), batch, self._layers(namespace))
+        return undo(Plan(self._writable(namespace), by), batch, self._layers(namespace))
 
     def forget(
         self,

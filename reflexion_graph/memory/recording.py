@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-from reflexion_graph.memory import erasure, history, replacing, uses
+from reflexion_graph.memory import erasure, history, replacing, undoing, uses
 from reflexion_graph.memory.lessons import lesson_of, put_once
 from reflexion_graph.memory.namespace import Namespace
 from reflexion_graph.memory.outcome import Outcome, Recorded
@@ -200,7 +200,7 @@ class _Learning:
             is_merged = rule.state == "replaced" and not rule.policy_since
             if rule.user is None and (rule.state == "pending" or is_merged):
                 changes = [each for each in self.plan.changes(rule.id) if each.kind == "learned"]
-                replacing.cancel(self.plan, [each for each in changes if earlier.keys() & each.sources])
+                undoing.cancel(self.plan, [each for each in changes if earlier.keys() & each.sources])
             elif rule.user is not None and rule.state == "promoted":
                 self.plan.change(rule.id, "retired", sources=[source.id], state="retired")
 
@@ -296,7 +296,7 @@ class _Learning:
             caused = [change for change in changes if not ids.isdisjoint(change.sources)]
             reviews = [change for change in changes if change.kind in history.REVIEWS]
             taken_back += [each for each in caused if not reviews or reviews[-1].revision < each.revision]
-        replacing.cancel(self.plan, taken_back)
+        undoing.cancel(self.plan, taken_back)
 
     def _rules(self, ids: Sequence[str]) -> list[Rule]:
         """From this namespace, or else from the latest layer that has them."""

@@ -20,20 +20,9 @@ MAX_FEEDBACK = 2_000
 RuleState = Literal["pending", "promoted", "replaced", "retired", "rejected", "undone", "expired"]
 STATES: tuple[RuleState, ...] = get_args(RuleState)
 LIVE: tuple[RuleState, ...] = ("promoted", "pending")
-Kind = Literal[
-    "added",
-    "learned",
-    "merged",
-    "approved",
-    "rejected",
-    "edited",
-    "pinned",
-    "unpinned",
-    "flagged",
-    "retired",
-    "replaced",
-    "undone",
-]
+Origin = Literal["added", "learned", "merged"]
+Review = Literal["approved", "rejected", "edited", "pinned"]
+Kind = Literal[Origin, Review, "unpinned", "flagged", "retired", "replaced", "undone"]
 
 
 def _read_moment(value: object) -> object:

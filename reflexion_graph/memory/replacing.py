@@ -1,4 +1,4 @@
-"""How a rule takes the place of others, and what becomes of those when it leaves or is taken back."""
+"""How a rule takes the place of others, and what becomes of those when it leaves."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -6,7 +6,7 @@ from typing import Any
 
 from reflexion_graph.memory import history
 from reflexion_graph.memory.plan import Plan
-from reflexion_graph.memory.records import LIVE, Change, Rule, digest, unique
+from reflexion_graph.memory.records import LIVE, Rule, digest, unique
 
 _KEPT = ("hides", "tools", "forbid", "pattern_approved")
 
@@ -54,15 +54,11 @@ def show_again(plan: Plan, rule: Rule) -> None:
 
 
 def retire(plan: Plan, rule: Rule, sources: Sequence[str] = ()) -> None:
-    keep_replaced(plan, rule)
-    plan.change(rule.id, "retired", sources=sources, state="retired", pinned=False)
-
-
-def keep_replaced(plan: Plan, rule: Rule) -> None:
-    """For a rule that leaves. If it had dates when it was added, it has only hidden the old one."""
+    """A lasting rule that was added with dates has only hidden the old one, which must not return."""
     for old in plan.rules(rule.hides) if rule.state == "promoted" else ():
         if old.state == "promoted" and not _is_only_hidden(old, rule):
             plan.change(old.id, "replaced", state="replaced", replaced_by=rule.id)
+    plan.change(rule.id, "retired", sources=sources, state="retired", pinned=False)
 
 
 def bring_back_replaced(plan: Plan, rule: Rule) -> None:
@@ -71,21 +67,6 @@ def bring_back_replaced(plan: Plan, rule: Rule) -> None:
         changes = history.uncancelled(plan.changes(old.id))
         if cancelled := [each.id for each in changes if each.replaced_by == rule.id]:
             plan.change(old.id, "undone", cancels=cancelled)
-
-
-def cancel(plan: Plan, changes: Sequence[Change]) -> None:
-    before = plan.rules(change.rule for change in changes)
-    ids = {change.id for change in changes}
-    for rule in before:
-        counted = history.uncancelled(plan.changes(rule.id))
-        if cancelled := [change.id for change in counted if change.id in ids]:
-            plan.change(rule.id, "undone", cancels=cancelled)
-    for rule in before:
-        now = plan.rule(rule.id)
-        # A merged rule that waits again still stands for its parts.
-        is_merged = any(change.kind == "merged" for change in plan.changes(rule.id))
-        if now and (now.state == "undone" or (now.state == "pending" and not is_merged)):
-            bring_back_replaced(plan, rule)
 
 
 def _line_of(plan: Plan, new: Rule, ids: Sequence[str]) -> list[Rule]:

@@ -1,25 +1,14 @@
-"""What a person does to rules, as changes in a plan. All but `undo` leave it to the caller to save."""
+"""What a person does to rules, as changes in a plan. The caller saves it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from reflexion_graph.memory import history, listing, replacing, uses
+from reflexion_graph.memory import history, replacing
 from reflexion_graph.memory.checking import check_dates, checked_fields, checked_text
 from reflexion_graph.memory.namespace import Namespace
-from reflexion_graph.memory.plan import Plan, batch_name
-from reflexion_graph.memory.records import (
-    Change,
-    Lesson,
-    ProposedRule,
-    Rule,
-    Source,
-    Use,
-    digest,
-    owner_of,
-    timestamp,
-    unique,
-)
+from reflexion_graph.memory.plan import Plan
+from reflexion_graph.memory.records import ProposedRule, Rule, Source, digest, owner_of, timestamp, unique
 from reflexion_graph.memory.wording import key_of
 
 _CONTENT = ("text", "user", "starts", "expires", "tools", "forbid", "pattern_approved", "file")
@@ -63,8 +52,7 @@ def approve(plan: Plan, ids: Sequence[str], *, pin: bool = False) -> None:
             olds = [*rule.replaces, *filter(None, [rule.replaced_by])]
             taken_on[rule.id] = replacing.take_place(plan, replace(rule, pattern_approved=True), olds)
             closed.update(taken_on[rule.id].get("replaces", ()))
-    approved = [rule for rule in oldest_first if rule.id not in closed]
-    for rule in approved:
+    for rule in [each for each in oldest_first if each.id not in closed]:
         fields: dict[str, Any] = {**_as_policy(rule), "state": "promoted", "flag": None, "conflicts": []}
         if rule.forbid:
             fields["pattern_approved"] = True
@@ -124,22 +112,6 @@ def merge(plan: Plan, ids: Sequence[str], text: str) -> str:
         cited = () if is_policy else sources
         plan.change(part.id, "replaced", sources=cited, state="replaced", replaced_by=key)
     return key
-
-
-def undo(plan: Plan, batch: str, layers: Sequence[Namespace]) -> list[Rule]:
-    namespace, tag = plan.namespace, [digest(batch_name(batch))]
-    replacing.cancel(plan, list(namespace.find(Change, "batch", tag).values()))
-    runs = namespace.find(Use, "batch", tag)
-    lessons = [each for each in namespace.find(Lesson, "batch", tag).values() if each.state != "retired"]
-    if not (plan.before or runs or lessons):
-        held = ", ".join(map(repr, listing.batches(namespace))) or "none"
-        raise ValueError(f"This namespace has no batch {batch!r}. Batches here: {held}.")
-    plan.save()
-    namespace.put(*(replace(lesson, state="retired") for lesson in lessons))
-    for layer in layers:
-        layer.put(*map(uses.without_verdict, layer.get(Use, runs).values()))
-    states = {key: rule.state for key, rule in plan.before.items() if rule}
-    return [rule for rule in plan.rules(states) if rule.state != states[rule.id]]
 
 
 def _id_for(plan: Plan, rule: Rule) -> str:

@@ -7,7 +7,6 @@ from dataclasses import replace
 from reflexion_graph.memory import in_use
 from reflexion_graph.memory.namespace import Namespace
 from reflexion_graph.memory.outcome import Outcome
-from reflexion_graph.memory.plan import batch_name
 from reflexion_graph.memory.records import MAX_FEEDBACK, Rule, Use, digest, storable, timestamp, unique
 
 _RECENT_USES = 10
@@ -49,9 +48,12 @@ def credit(outcome: Outcome, layers: Sequence[Namespace], *, explained: bool) ->
     passed = None if outcome.passed and outcome.trial > 1 and not outcome.late else outcome.passed
     is_trusted = outcome.late and outcome.trusted
     heard = feedback_key(outcome.feedback, outcome.passed, outcome.trusted)
+    ids = {*outcome.shown, *outcome.checked, *outcome.broken}
     credited = []
     for layer in layers if is_use(outcome) else ():
-        rules = in_use.known_rules(layer, {*outcome.shown, *outcome.checked, *outcome.broken})
+        # The store is asked only for the rules that this process does not hold.
+        rules = {rule.id: rule for rule in in_use.shared_rules(layer).rules if rule.id in ids} if ids else {}
+        rules |= layer.get(Rule, ids - rules.keys())
         is_learned_here = outcome.late and layer is layers[-1]
         if not (rules or is_learned_here):
             continue
@@ -62,7 +64,7 @@ def credit(outcome: Outcome, layers: Sequence[Namespace], *, explained: bool) ->
             checked=unique(old.checked, filter(rules.get, outcome.checked)),
             broken=unique(old.broken, filter(rules.get, outcome.broken)),
             feedback=unique(old.feedback, [heard] if is_learned_here else []),
-            batch=batch_name(outcome.batch) or old.batch,
+            batch=outcome.batch or old.batch,
         )
         if passed is not None and is_trusted >= old.trusted and (outcome.late or not old.feedback):
             new = replace(new, passed=passed, trusted=is_trusted, explained=explained)
@@ -71,10 +73,6 @@ def credit(outcome: Outcome, layers: Sequence[Namespace], *, explained: bool) ->
         if new.passed != old.passed:
             credited += [rules[key] for key in new.shown if key in rules]
     return credited
-
-
-def without_verdict(use: Use) -> Use:
-    return Use(id=use.id, time=use.time, shown=use.shown, checked=use.checked, broken=use.broken)
 
 
 def with_counts(rules: Sequence[Rule], uses: Iterable[Use]) -> list[Rule]:

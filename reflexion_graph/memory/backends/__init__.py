@@ -3,8 +3,8 @@
 No backend has transactions, so nothing above this layer may count on two writes happening together.
 """
 
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from reflexion_graph.memory.embedder import Vector
@@ -33,7 +33,8 @@ class Row(NamedTuple):
 class Backend(Protocol):
     """Backends that are equal hold the same data. Any failure is a `StoreError`."""
 
-    def __hash__(self) -> int: ...
+    searches: bool
+    """Whether it has an index, so that `nearest` works."""
 
     def get(self, table: Table, keys: Sequence[str], *, vectors: bool = False) -> list[Row]: ...
 
@@ -53,19 +54,26 @@ class Backend(Protocol):
 
     def delete(self, table: Table, keys: Sequence[str]) -> None: ...
 
-    @property
-    def searches(self) -> bool:
-        """Whether it has an index, so that `nearest` works."""
-
     def nearest(self, table: Table, text: str, vector: Vector, count: int) -> list[Row]:
         """About `count` of the shared rules, those most like a text, with their vectors."""
 
     def together(self) -> AbstractContextManager[object]:
         """Says that several writes follow. It only saves time."""
+        return nullcontext()
 
     def scrub(self) -> None:
         """Clear the bytes of deleted rows, where the files are ours."""
+        return
 
 
-def batches(items: Sequence[Item], size: int) -> list[list[Item]]:
-    return [list(items[start : start + size]) for start in range(0, len(items), size)]
+def batches(items: Iterable[Item], limit: int, size: Callable[[Item], int] = lambda _: 1) -> list[list[Item]]:
+    """The sizes in each add up to at most `limit`, unless one item alone is larger."""
+    found: list[list[Item]] = []
+    room = 0
+    for item in items:
+        if (needed := size(item)) > room or not found:
+            found.append([])
+            room = limit
+        found[-1].append(item)
+        room -= needed
+    return found

@@ -89,15 +89,9 @@ class ChromaBackend:
 
     def put(self, table: Table, rows: Sequence[Row]) -> None:
         database = self.database(table)
-        batch: list[tuple[Row, dict[str, Any]]] = []
-        size = 0
-        for number, row in enumerate(rows, 1):
-            metadata = _metadata(table, row)
-            batch.append((row, metadata))
-            size += sum(map(len, metadata.values())) + (0 if row.vector is None else 6 * len(row.vector))
-            if size >= _BYTES_PER_CALL or len(batch) == database.rows_per_call or number == len(rows):
-                database.write(partial(_upsert, table, batch), size)
-                batch, size = [], 0
+        for some in batches(rows, database.rows_per_call):
+            for batch in batches(some, _BYTES_PER_CALL, _size):
+                database.write(partial(_upsert, table, batch), sum(map(_size, batch)))
 
     def delete(self, table: Table, keys: Sequence[str]) -> None:
         self.database(table).delete(_collection(table), _ids(table, keys))
@@ -177,17 +171,20 @@ def _metadata(table: Table, row: Row) -> dict[str, Any]:
     return {**tags, "parts": str(len(parts)), **{str(number): part for number, part in enumerate(parts)}}
 
 
-def _upsert(table: Table, batch: Sequence[tuple[Row, dict[str, Any]]], collections: Collections) -> None:
-    rows = [row for row, _ in batch]
+def _size(row: Row) -> int:
+    """About its bytes in a request. Each tag also holds the table's name."""
+    numbers = 0 if row.vector is None else len(row.vector)
+    return len(json.dumps(row.value)) + 100 * len(row.tags) + 6 * numbers
+
+
+def _upsert(table: Table, rows: Sequence[Row], collections: Collections) -> None:
     ids = [_id(table, row.key) for row in rows]
     is_rule = rows[0].vector is not None
     collection = collections.ensure(_collection(table), {"space": "cosine"} if is_rule else _CHEAPEST_INDEX)
     # Chroma merges metadata, and only `None` removes a key of the row that is replaced.
-    old = collection.get(ids, include=["metadatas"])
-    old_keys = dict(zip(old["ids"], old["metadatas"] or [], strict=True))
-    metadatas: Any = [
-        dict.fromkeys(old_keys.get(key, ())) | new for key, (_, new) in zip(ids, batch, strict=True)
-    ]
+    found = collection.get(ids, include=["metadatas"])
+    old = dict(zip(found["ids"], found["metadatas"] or [], strict=True))
+    metadatas: Any = [dict.fromkeys(old.get(_id(table, row.key), ())) | _metadata(table, row) for row in rows]
     if is_rule:
         documents = [_first_bytes(row.value["text"], _BYTES_PER_DOCUMENT) for row in rows]
         collection.upsert(ids, np.array([row.vector for row in rows]), metadatas, documents)

@@ -4,7 +4,7 @@ import asyncio
 import base64
 import threading
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,7 @@ from langgraph.store.base import BaseStore, GetOp, Item, Op, PutOp, SearchOp
 from langgraph.store.memory import InMemoryStore
 from tenacity import retry, retry_if_exception_message, stop_after_attempt
 
-from reflexion_graph.memory.backends import SHARED, Row, Table, batches
+from reflexion_graph.memory.backends import SHARED, Backend, Row, Table, batches
 from reflexion_graph.memory.backends.deadline import Deadline
 from reflexion_graph.memory.embedder import Vector
 from reflexion_graph.memory.errors import StoreError
@@ -27,10 +27,11 @@ _SEARCHES_PER_FIND = 8
 _in_process = threading.Lock()
 
 
-class StoreBackend:
+class StoreBackend(Backend):
     def __init__(self, store: BaseStore, timeout: float = 30) -> None:
         self.store = store
         self.timeout = timeout
+        self.searches = bool(getattr(store, "index_config", None))
         self._deadline = Deadline(timeout)
 
     def __eq__(self, other: object) -> bool:
@@ -70,19 +71,9 @@ class StoreBackend:
     def delete(self, table: Table, keys: Sequence[str]) -> None:
         self.run([PutOp(_folder(table), key, None) for key in keys])
 
-    @property
-    def searches(self) -> bool:
-        return bool(getattr(self.store, "index_config", None))
-
     def nearest(self, table: Table, text: str, vector: Vector, count: int) -> list[Row]:
         items = self.search(_folder(table), count, filter={f"_{SHARED[0]}": SHARED[1]}, query=text)
         return [_row(item, vectors=True) for item in items]
-
-    def together(self) -> AbstractContextManager[object]:
-        return nullcontext()
-
-    def scrub(self) -> None:
-        """The database's files are not ours."""
 
     def search(self, folder: tuple[str, ...], limit: int = _EVERYTHING, **options: Any) -> list[Item]:
         [items] = self.run([SearchOp(folder, limit=limit, refresh_ttl=False, **options)])

@@ -4,18 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import ConfigDict, Field, with_config
 
 from reflexion_graph.memory.history import ORIGINS
-from reflexion_graph.memory.records import Kind, ProposedRule, storable, timestamp
+from reflexion_graph.memory.records import Kind, ProposedRule, Review, storable, timestamp
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 Microseconds = Annotated[int, Field(strict=True, ge=0, lt=2**57)]
 
 USES = ("passed", "failed", "blamed")
-_REVIEWS = ("approved", "rejected", "edited", "pinned")
 
 
 @with_config(ConfigDict(extra="forbid"))
@@ -60,7 +59,7 @@ class Log:
         self.events = sorted(parts.values(), key=lambda event: (event.at, event.key, event.ids))
         self.undos = {event.batch: event for event in self.events if event.kind == "undone"}
         kept = [event for event in self.events if not self.undo_of(event)]
-        self._reviewed = {event.ids for event in kept if event.kind in _REVIEWS}
+        self._reviewed = {event.ids for event in kept if event.kind in get_args(Review)}
         verdicts = sorted((each for each in kept if each.kind == "verdict"), key=lambda each: each.trusted)
         self.verdicts = {event.run_id: event for event in verdicts}
         """For each run, the latest trusted one, or else the latest."""

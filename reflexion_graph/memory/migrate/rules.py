@@ -12,6 +12,8 @@ from reflexion_graph.memory.records import LIVE, Change, Rule, Source, digest
 
 _CLAIMED = "Rule {} would replace it."
 _WRONG = "Feedback says that it is wrong."
+_WARNING = ("flag", "reason")
+"""Only a rule in use has a flag now. One that waits tells its reviewer in its `reason`."""
 
 
 class Rules:
@@ -81,7 +83,7 @@ class Rules:
             case "rejected":
                 self._add(event, rule.id, "rejected", {"state": "rejected", "pinned": False})
             case "wrong" if rule.reviewed or not event.trusted or rule.state == "pending":
-                self._add(event, rule.id, "flagged", _flag(_WRONG), self._source(event))
+                self._add(event, rule.id, "flagged", dict.fromkeys(_WARNING, _WRONG), self._source(event))
             case "wrong" | "retired" if rule.state == "promoted":
                 self._add(event, rule.id, "retired", {"state": "retired"}, self._source(event))
 
@@ -92,7 +94,7 @@ class Rules:
             later = (change for change in self._changes[old.id] if change.revision > self._revisions[event])
             is_edited = any(change.kind == "edited" for change in later)
             if event.kind == "learned" and (event.pending or old.reviewed or is_edited):
-                self._add(event, old.id, "flagged", _flag(_CLAIMED.format(event.ids[0])))
+                self._add(event, old.id, "flagged", dict.fromkeys(_WARNING, _CLAIMED.format(event.ids[0])))
             else:
                 self._add(event, old.id, "replaced", {"state": "replaced", "replaced_by": event.ids[0]})
         for event in self._log.events:
@@ -173,8 +175,3 @@ class Rules:
                 cancels=(change.id,),
             )
         )
-
-
-def _flag(text: str) -> dict[str, str]:
-    """Only a rule in use has a flag now. One that waits tells its reviewer in its `reason`."""
-    return {"flag": text, "reason": text}
