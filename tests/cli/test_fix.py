@@ -185,8 +185,9 @@ def test_the_pytest_that_comes_first_on_the_path_is_the_one_that_runs(tmp_path, 
 
 def test_a_project_with_a_colon_in_its_name_is_on_the_python_path(tmp_path):
     project = make(tmp_path / "backup 10:30", SHOP)
+    check = f"cd tests && {shlex.quote(sys.executable)} -c 'import shop'"
     with MockOpenAI(LESSON):
-        result = fix(project, "--max-trials", "1", check="cd tests && python -c 'import shop'", agent="true")
+        result = fix(project, "--max-trials", "1", check=check, agent="true")
     assert "passes already" in result.stderr
 
 
