@@ -28,7 +28,7 @@ def read_rows(source: Source, columns: Collection[str] = ()) -> list[Row]:
 def _is_table(name: str, text: str) -> bool:
     suffix = PurePath(name.lower().removesuffix(".gz").removesuffix(".xz")).suffix
     if suffix in (".csv", ".tsv"):
-        return True
+        return not text.startswith('{"')  # An export is JSON Lines, whatever its name.
     return suffix not in (".json", ".jsonl", ".ndjson") and not text.lstrip().startswith(("{", "["))
 
 

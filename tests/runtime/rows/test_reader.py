@@ -38,6 +38,7 @@ def read(name, content):
         ("rows.json", json.dumps(A, indent=1) + json.dumps(B, indent=1), [1, 4]),
         ("rows.jsonl", LINES.replace('"id"', '"ID"').replace('"text"', '"Text"').encode("utf-16"), [1, 3]),
         ("rows.txt", LINES, [1, 3]),
+        ("rows.csv", LINES, [1, 3]),
         ("rows.txt", TABLE.encode("utf-16"), [2, 5]),
         ("rows.csv", "Our rows, as of May\nID,17\n\n" + TABLE, [5, 8]),
         ("rows.csv", 'sep=;\r\nid;text\r\na;"x, ""y""\n  z"\r\nb;é\u2028', [3, 5]),
