@@ -31,8 +31,10 @@ def add(plan: Plan, rules: Sequence[Rule], earlier: Sequence[Namespace] = ()) ->
         if rule.pinned:
             fields["pinned"] = True
         fields |= replacing.take_place(plan, rule, rule.replaces, elsewhere)
+        is_new = plan.rule(rule.id) is None
         plan.change(rule.id, "added", sources=_add_source(plan, rule), **fields)
-        replacing.show_again(plan, rule)
+        if is_new:  # A program that adds its rules at each start must not end a reviewer's override.
+            replacing.show_again(plan, rule)
         ids.append(rule.id)
     return ids
 

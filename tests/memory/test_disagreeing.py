@@ -244,14 +244,13 @@ def test_undoing_the_approval_of_a_merged_rule_leaves_its_parts_merged(quick):
 
 
 @pytest.mark.parametrize("user", [None, "u1"])
-def test_adding_a_hidden_rule_again_shows_it_and_names_the_rule_that_hid_it(quick, user):
+def test_a_program_that_adds_its_rule_at_each_start_does_not_end_an_override(quick, user):
     old = quick.add(OLD, user=user)
-    quick.add("We take nothing back.", replaces=old, expires=TODAY + WEEK, user=user)
-    quick.add(OLD, user=user, batch="again")
-    assert shown(quick, user=user) == [OLD, "We take nothing back."]
-    assert texts(quick.conflicts(old)[old]) == ["We take nothing back."]
-    quick.undo("again")
-    assert (shown(quick, user=user), quick.conflicts(old)) == (["We take nothing back."], {})
+    override = quick.add("We take nothing back.", replaces=old, expires=TODAY + WEEK, user=user)
+    quick.add(OLD, user=user)
+    assert shown(quick, user=user) == ["We take nothing back."]
+    quick.retire(override)
+    assert shown(quick, user=user) == [OLD]
 
 
 def test_a_team_can_add_the_company_rule_that_it_had_replaced_and_the_company_cannot(quick):
