@@ -10,6 +10,7 @@ from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, ToolMe
 
 from reflexion_graph.actors.chat import Actor, with_system_prompt
 from reflexion_graph.actors.failure import InvalidResponse
+from reflexion_graph.core.messages import sendable
 from reflexion_graph.core.server_tools import is_paused
 from reflexion_graph.models import Model, with_retries
 from reflexion_graph.runtime.calls import Calls
@@ -46,7 +47,7 @@ class _ModelCalls(Hooks):
         messages = cast("list[AnyMessage]", with_system_prompt(self._system_prompt, request.messages))
         # Opened at each call, since each event loop has its own.
         chat = cast("BaseChatModel", await self._model.open(calls))
-        prompted = request.override(messages=messages, model=chat)
+        prompted = request.override(messages=list(map(sendable, messages)), model=chat)
         return in_format(request, await with_retries(lambda: handler(prompted), chat, calls))
 
 

@@ -2,14 +2,14 @@
 
 import os
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 
+from reflexion_graph.core.messages import map_texts
 from reflexion_graph.models.secrets import BLANK, redact
 
 _SHORTEST_KEY = 16
@@ -52,25 +52,11 @@ class _RedactingSerializer(JsonPlusSerializer):
         self._keys = [key for key in held if len(key) >= _SHORTEST_KEY]
 
     def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
+        if isinstance(obj, BaseException):  # LangGraph stores the error of a step that failed.
+            obj = redact(self._without_keys(repr(obj)))
         return super().dumps_typed(map_texts(self._without_keys, obj))
 
     def _without_keys(self, text: str) -> str:
         for key in self._keys:
             text = text.replace(key, BLANK)
         return text
-
-
-def map_texts(change: Callable[[str], str], value: Any) -> Any:
-    """A copy of `value`, with `change` applied to each text in it."""
-    match value:
-        case str():
-            return change(value)
-        case dict():
-            return {name: map_texts(change, each) for name, each in value.items()}
-        case list():
-            return [map_texts(change, each) for each in value]
-        case BaseMessage():
-            return value.model_copy(update={"content": map_texts(change, value.content)})
-        case BaseException():  # LangGraph stores the error of a step that failed.
-            return redact(change(repr(value)))
-    return value

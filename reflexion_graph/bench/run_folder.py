@@ -11,8 +11,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from reflexion_graph.bench.checkpoints import Checkpoints, map_texts
+from reflexion_graph.bench.checkpoints import Checkpoints
 from reflexion_graph.bench.schema import FORMAT, Manifest, RunLog, add_dollars
+from reflexion_graph.core.messages import map_texts
 from reflexion_graph.core.text import encodable
 from reflexion_graph.core.usage import UnknownCostError, tokens_of
 from reflexion_graph.memory import ChromaMemory

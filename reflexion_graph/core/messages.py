@@ -1,10 +1,13 @@
-"""Finding a tool's message, and adding text to one. Blocks stay blocks, since they may carry cache marks."""
+"""Changing a message's text, and finding a tool's. Blocks stay blocks, since they may carry cache marks."""
 
+from collections.abc import Callable
 from itertools import takewhile
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from langchain_core.messages import BaseMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langgraph.types import Command
+
+from reflexion_graph.core.text import encodable
 
 Message = TypeVar("Message", bound=BaseMessage)
 
@@ -26,6 +29,29 @@ def preceded_by(text: str, message: Message) -> Message:
 
 def _is_tool_result(block: object) -> bool:
     return isinstance(block, dict) and block.get("type") == "tool_result"
+
+
+def sendable(message: Message) -> Message:
+    """With no lone surrogate, such as half an emoji, at which a provider's SDK would raise."""
+    parts: dict[str, Any] = {"content": message.content}
+    if isinstance(message, AIMessage):
+        parts["tool_calls"] = message.tool_calls
+    spelled_out = map_texts(encodable, parts)
+    return message if spelled_out == parts else message.model_copy(update=spelled_out)
+
+
+def map_texts(change: Callable[[str], str], value: Any) -> Any:
+    """A copy of `value`, with `change` applied to each text in it."""
+    match value:
+        case str():
+            return change(value)
+        case dict():
+            return {name: map_texts(change, each) for name, each in value.items()}
+        case list():
+            return [map_texts(change, each) for each in value]
+        case BaseMessage():
+            return value.model_copy(update={"content": map_texts(change, value.content)})
+    return value
 
 
 def message_in(result: object) -> ToolMessage | None:

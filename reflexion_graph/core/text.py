@@ -103,4 +103,4 @@ def counted(count: int, noun: str) -> str:
 
 def encodable(text: str) -> str:
     """Spell out lone surrogates, which no database, tokenizer or provider accepts."""
-    return text.encode(errors="backslashreplace").decode()
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()

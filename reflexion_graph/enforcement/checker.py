@@ -10,7 +10,7 @@ from langchain_core.messages import BaseMessage, HumanMessage
 
 from reflexion_graph.core.attempt import Check
 from reflexion_graph.core.state import Guard
-from reflexion_graph.core.text import encodable, is_unfinished, reply_text, shorten
+from reflexion_graph.core.text import is_unfinished, reply_text, shorten
 from reflexion_graph.learning.excerpt import excerpt
 from reflexion_graph.models import Model, first_that_fits
 from reflexion_graph.prompts.checker import CHECKER, NOTES, RULES
@@ -56,7 +56,7 @@ class Checker:
 
         async def ask(size: int) -> BaseMessage:
             prompt = self.template.format(conversation=_as_material(excerpt(conversation, size)), work=shown)
-            return await model.ask([HumanMessage(encodable(prompt))], calls)
+            return await model.ask([HumanMessage(prompt)], calls)
 
         with self.scope():
             reply = await first_that_fits(ask, _CONVERSATION_SIZES)

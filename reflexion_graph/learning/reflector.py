@@ -11,7 +11,7 @@ from langchain_core.exceptions import ContextOverflowError, ModelInvalidRequestE
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 
-from reflexion_graph.core.text import encodable, shorten
+from reflexion_graph.core.text import shorten
 from reflexion_graph.core.transcript import transcript
 from reflexion_graph.learning.excerpt import excerpt
 from reflexion_graph.learning.reply import labelled_lines, lesson_from, rule_label
@@ -64,7 +64,7 @@ async def write_lesson(
     """The reflector's lesson, or `None` if it refuses, says nothing, or cannot fit even a short prompt."""
 
     async def ask(size: int) -> AIMessage:
-        prompt = encodable(prompt_for(evidence, template, size))
+        prompt = prompt_for(evidence, template, size)
         content: Any = [{"type": "text", "text": prompt}, *evidence.images] if evidence.images else prompt
         return await reflector.ask(
             [HumanMessage(content)], calls, {**(config or {}), "run_name": "reflector"}

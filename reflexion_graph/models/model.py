@@ -9,6 +9,7 @@ from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 
+from reflexion_graph.core.messages import sendable
 from reflexion_graph.models.inspection import name_of, prepared
 from reflexion_graph.models.providers import open_named
 from reflexion_graph.models.retries import with_retries
@@ -46,7 +47,8 @@ class Model:
     ) -> AIMessage:
         """One reply. A failure that outlasts its retries is raised as a `ModelError`."""
         chat = await self.open(calls)
-        return await with_retries(lambda: calls.invoke(chat, list(messages), config, **kwargs), chat, calls)
+        sent = list(map(sendable, messages))
+        return await with_retries(lambda: calls.invoke(chat, sent, config, **kwargs), chat, calls)
 
     def _open_for(self, loop: asyncio.AbstractEventLoop | None) -> Chat:
         with self._opening:

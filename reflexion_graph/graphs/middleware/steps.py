@@ -21,7 +21,7 @@ from reflexion_graph.actors.thinking import with_prompt_hashes
 from reflexion_graph.actors.tool_agent import in_format
 from reflexion_graph.actors.watcher import out_of_steps
 from reflexion_graph.core.marks import MARK, mark_for
-from reflexion_graph.core.messages import message_in
+from reflexion_graph.core.messages import message_in, sendable
 from reflexion_graph.core.server_tools import is_paused
 from reflexion_graph.core.state import Job, guards
 from reflexion_graph.enforcement.gate import check_turn
@@ -80,11 +80,11 @@ def _check_policy_was_sent(job: Job, system_prompts: list[str]) -> None:
 
 async def _ask(request: Request, handler: Handler, prompt: list[BaseMessage], job: Job) -> Response:
     """Ask, and send a paused turn back until it ends. Each message is marked with its rules."""
-    system = cast("SystemMessage", prompt[0]) if request.system_message else None
+    system = cast("SystemMessage", sendable(prompt[0])) if request.system_message else None
     conversation = prompt[1:] if system else prompt
     replies: list[BaseMessage] = []
     for _ in range(job["settings"]["max_steps"]):
-        messages = cast("list[AnyMessage]", conversation + replies)
+        messages = cast("list[AnyMessage]", list(map(sendable, conversation + replies)))
         response = await handler(request.override(system_message=system, messages=messages))
         replies += response.result
         if not (replies and is_paused(replies[-1])):
