@@ -73,9 +73,16 @@ def _with_feedback(row: Row) -> Row:
     return row
 
 
+def _user(row: Row) -> str | None:
+    """`user` may be an object, whose id is in it or beside it."""
+    user = row.first("user")
+    if not isinstance(user, dict):
+        return row.identity(*_USER)
+    return Row.of(row.place, row.number, user.items()).identity("id", "user_id") or row.identity("user_id")
+
+
 def _log_row(row: Row, pass_at: float | None) -> LogRow | None:
     """`None` for a chat that was abandoned, and that nobody rated."""
-    user = row.first(*_USER)
     read = LogRow(
         place=row.place,
         messages=_messages(row),
@@ -83,7 +90,7 @@ def _log_row(row: Row, pass_at: float | None) -> LogRow | None:
         comment="\n".join(dict.fromkeys(filter(None, (_text(row, name) for name in _COMMENTS)))),
         better_reply=_text(row, "better_reply"),
         task_id=row.identity("task_id"),
-        user=replace(row, fields=user).identity("id") if isinstance(user, dict) else row.identity(*_USER),
+        user=_user(row),
     )
     speakers = {turn.type for turn in read.turns}
     if read.in_chat and not {"human", "ai"} <= speakers:

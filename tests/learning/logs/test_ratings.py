@@ -86,7 +86,16 @@ def test_a_comment_is_read_under_any_of_its_names(fields):
     assert read({"Messages": CHAT, "passed": False, **fields})[0].comment == "It is 79."
 
 
-@pytest.mark.parametrize("user", [{"user": "17"}, {"userId": 17}, {"user": {"id": 17, "plan": "free"}}])
+@pytest.mark.parametrize(
+    "user",
+    [
+        {"user": "17"},
+        {"userId": 17},
+        {"user": {"id": 17, "plan": "free"}},
+        {"user": {"userId": 17}},
+        {"user": {"plan": "free"}, "user_id": 17},
+    ],
+)
 def test_a_row_says_who_when_and_what_was_better(user):
     [row] = read({"messages": CHAT, "at": "2027-01-31T15:30+01:00", "Better reply": "Welcome!", **user})
 
