@@ -13,6 +13,7 @@ from reflexion_graph.core.settings import Inherited, Settings, settings_for_run
 from reflexion_graph.runtime.langgraph_internals import callers_config
 
 ANY_USER = "reflexion:any_user"
+ANY_NAMESPACE = "reflexion:any_namespace"
 
 
 def caller(defaults: Settings, agent_state: Mapping[str, Any] | None) -> Caller:
@@ -22,8 +23,7 @@ def caller(defaults: Settings, agent_state: Mapping[str, Any] | None) -> Caller:
     thread = config.get("configurable", {}).get("thread_id")
     traits = None if agent_state is None else _traits(config, agent_state)
     user = user_of(settings["user"], config)
-    if settings["user"] != defaults["user"]:
-        _check_may_choose(user, config)
+    _check_permissions(settings, defaults, config)
     return Caller(settings, user, None if thread is None else str(thread), traits)
 
 
@@ -37,21 +37,26 @@ def user_of(setting: str | None, config: RunnableConfig) -> str | None:
     return None
 
 
-def _check_may_choose(user: str | None, config: RunnableConfig) -> None:
-    """A client writes its run's config, and could otherwise read and write anyone's own rules."""
+def _check_permissions(settings: Settings, defaults: Settings, config: RunnableConfig) -> None:
+    """A client writes its run's config, and could otherwise read and write any user's or tenant's rules."""
     server = get_runtime().server_info
     client = server.user if server else None
-    if client is None or str(client.identity) in ("", user):
+    if client is None or not str(client.identity):
         return
     configurable = config["configurable"]
     # Studio and a LangSmith key belong to the deployment's developers. A queued run has the user as JSON.
     is_developer = getattr(client, "kind", type(client).__name__) == "StudioUser"
-    is_permitted = ANY_USER in (configurable.get("langgraph_auth_permissions") or ())
-    if not (is_developer or is_permitted or isinstance(configurable["reflexion"], Inherited)):
+    if is_developer or isinstance(configurable.get("reflexion"), Inherited):
+        return
+    granted = configurable.get("langgraph_auth_permissions") or ()
+    needed = [] if settings["user"] in (None, defaults["user"], str(client.identity)) else [ANY_USER]
+    if (names := settings["namespace"]) and ANY_NAMESPACE not in granted:
+        needed += [f"reflexion:namespace:{name}" for name in ([names] if isinstance(names, str) else names)]
+    if missing := [permission for permission in needed if permission not in granted]:
         # Not a `PermissionError`, whose message the server would hide.
         raise ValueError(
-            f"{client.identity!r} is signed in, and may not run as {user!r}. If this is your own backend, "
-            f"have the server's `authenticate` give it the permission {ANY_USER!r}."
+            f"{client.identity!r} is signed in, and may not run with this user or namespace. To allow it, "
+            f"have the server's `authenticate` grant {' and '.join(map(repr, missing))}."
         )
 
 

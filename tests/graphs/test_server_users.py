@@ -1,4 +1,4 @@
-"""Whose own rules a client gets from the real `langgraph dev`, under an app's own authentication."""
+"""Whose rules a client gets from the real `langgraph dev`, under an app's own authentication."""
 
 import json
 
@@ -21,19 +21,21 @@ from reflexion_graph.memory import StoreMemory
 
 memory = StoreMemory(InMemoryStore(), embeddings=DeterministicFakeEmbedding(size=64))
 memory.add("Call me Ann.", user="ann")
+memory.add("Quote euros.", namespace="acme")
 agent = create_agent(ParrotFakeChatModel(), middleware=[ReflexionMiddleware(memory=memory)])
 auth = Auth()
 
 
 @auth.authenticate
 async def authenticate(authorization):
-    permissions = ["reflexion:any_user"] if authorization == "backend" else []
-    return {"identity": authorization, "permissions": permissions}
+    permissions = {"backend": ["reflexion:any_user"], "ann": ["reflexion:namespace:acme"]}
+    return {"identity": authorization, "permissions": permissions.get(authorization, [])}
 """
 AS_ANN = {"reflexion": {"user": "ann"}}
+AT_ACME = {"reflexion": {"namespace": "acme"}}
 
 
-def test_only_the_user_the_backend_and_studio_get_a_users_own_rules(tmp_path):
+def test_a_client_gets_the_rules_of_another_user_or_a_tenant_only_with_permission(tmp_path):
     (tmp_path / "app.py").write_text(APP)
     project = {
         "dependencies": ["."],
@@ -55,5 +57,10 @@ def test_only_the_user_the_backend_and_studio_get_a_users_own_rules(tmp_path):
         assert shown({"authorization": "backend"}, AS_ANN) == ["Call me Ann."]
         assert shown({"x-auth-scheme": "langsmith"}, AS_ANN) == ["Call me Ann."]
         assert shown({"authorization": "bob"}, {"user_id": "ann"}) == []
-        with pytest.raises(Exception, match="may not run as 'ann'"):
+        with pytest.raises(Exception, match="grant 'reflexion:any_user'"):
             shown({"authorization": "bob"}, AS_ANN)
+
+        assert shown({"authorization": "ann"}, AT_ACME) == ["Quote euros."]
+        claimed = {"langgraph_auth_permissions": ["reflexion:any_namespace"]}
+        with pytest.raises(Exception, match="grant 'reflexion:namespace:acme'"):
+            shown({"authorization": "bob"}, AT_ACME | claimed)

@@ -169,9 +169,10 @@ def test_the_user_is_the_runs_then_the_arguments_then_the_servers_then_user_id(b
     assert [rule["text"] for rule in result["recalled"]] == [f"I am user {known_by}."]
 
 
-def signed_in_as(identity, **settings):
+def signed_in_as(identity, *permissions, **settings):
     server = ServerInfo("assistant", "graph", SimpleNamespace(identity=identity))
-    return {"configurable": {"reflexion": settings, "__pregel_runtime": Runtime(server_info=server)}}
+    signed_in = {"__pregel_runtime": Runtime(server_info=server), "langgraph_auth_permissions": permissions}
+    return {"configurable": {"reflexion": settings, **signed_in}}
 
 
 @EITHER
@@ -185,6 +186,23 @@ def test_a_client_that_is_signed_in_may_name_only_itself(build, taught, evaluato
     loop.invoke(ASK, signed_in_as("ann", user="ann"))
     loop.invoke(ASK, signed_in_as("", user="ann"))
     assert [NOTE in prompt for prompt in model.prompts] == [True, True]
+
+
+@EITHER
+@pytest.mark.parametrize("namespace", ["acme", ["acme", "team"]])
+def test_a_client_that_is_signed_in_may_name_only_the_namespaces_that_it_was_granted(
+    build, memory, evaluator, namespace
+):
+    memory.add(POLICY, namespace="acme")
+    model = scripted("Paris", "Paris")
+    loop = build(model, evaluator=evaluator, memory=memory)
+    acme, team = "reflexion:namespace:acme", "reflexion:namespace:team"
+    with pytest.raises(ValueError, match=f"'bob' is signed in.*grant '{acme}'[.]"):
+        loop.invoke(ASK, signed_in_as("bob", team, "reflexion:any_user", namespace=namespace))
+
+    loop.invoke(ASK, signed_in_as("ann", acme, team, namespace=namespace))
+    loop.invoke(ASK, signed_in_as("backend", "reflexion:any_namespace", namespace=namespace))
+    assert [POLICY in prompt for prompt in model.prompts] == [True, True]
 
 
 @pytest.mark.parametrize("configurable", [{"user_id": 1.5}, {"reflexion": {"user": ["ann"]}}])
