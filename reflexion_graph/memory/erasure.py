@@ -7,7 +7,7 @@ from itertools import chain
 from reflexion_graph.memory import history, replacing
 from reflexion_graph.memory.namespace import Namespace
 from reflexion_graph.memory.plan import Plan
-from reflexion_graph.memory.records import Change, Lesson, Rule, Source, Use
+from reflexion_graph.memory.records import LIVE, Change, Lesson, Rule, Source, Use
 from reflexion_graph.memory.rows import Step, delete_step, erasure_step, put_step
 from reflexion_graph.memory.wording import key_of, wording_key
 
@@ -18,7 +18,9 @@ def forget(namespace: Namespace, ids: Sequence[str]) -> int:
     lessons = namespace.get(Lesson, ids)
     changes = {key: listed for key, listed in namespace.changes(ids).items() if listed}
     count = len(lessons) + len(changes)
-    changes |= namespace.merged_into(changes)  # A merged rule says what its parts said.
+    # A merged rule says what its parts said. Those that have come back stand for themselves.
+    parts = plan.rules(history.parts(chain(*changes.values())))
+    changes |= namespace.changes(part.id for part in parts if part.state not in LIVE)
 
     taught = namespace.changes(key for lesson in lessons.values() for key in lesson.learned)
     sources = namespace.get(Source, history.cited(chain(*changes.values(), *taught.values())))

@@ -101,7 +101,7 @@ def sources_of(changes: Iterable[Change], sources: Mapping[str, Source]) -> list
 
 def parts(changes: Iterable[Change]) -> list[str]:
     """The ids of the rules that these changes merged."""
-    return [key for change in changes if change.kind == "merged" for key in change.fields["replaces"]]
+    return [key for change in changes for key in change.parts]
 
 
 def was_in_use(changes: Iterable[Change]) -> bool:

@@ -40,9 +40,9 @@ def perhaps_flagged(namespace: Namespace, *, counts: bool) -> dict[str, Rule]:
 
 def history_of(namespace: Namespace, key: str) -> list[Change]:
     """A merged rule's history starts with the wordings of its parts."""
-    own = namespace.changes([key])
-    of_parts = chain(*namespace.merged_into(own).values())
-    return history.in_order([*own[key], *(change for change in of_parts if change.kind in history.ORIGINS)])
+    own = namespace.changes([key])[key]
+    of_parts = chain(*namespace.changes(set(history.parts(own)) - {key}).values())
+    return history.in_order([*own, *(change for change in of_parts if change.kind in history.ORIGINS)])
 
 
 def similar(layers: Sequence[Namespace], owner: str | None, text: str, limit: int) -> list[Rule]:

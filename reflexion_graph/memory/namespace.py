@@ -109,14 +109,6 @@ class Namespace:
             found[change.rule].append(change)
         return found
 
-    def merged_into(self, changes: Mapping[str, list[Change]]) -> dict[str, list[Change]]:
-        """The changes of the parts that these rules were merged from."""
-        return {
-            key: listed
-            for key, listed in self.changes(history.parts(chain(*changes.values()))).items()
-            if any(change.replaced_by in changes for change in listed)
-        }
-
     def erased(self, keys: Iterable[str]) -> dict[str, str]:
         """When each of these rules or owners was erased, if it was."""
         return {row.key: row.value["time"] for row in self.backend.get(self.table("erased"), list(keys))}

@@ -96,7 +96,14 @@ class Plan:
         return key
 
     def change(
-        self, key: str, kind: Kind, *, sources: Sequence[str] = (), cancels: Sequence[str] = (), **fields: Any
+        self,
+        key: str,
+        kind: Kind,
+        *,
+        sources: Sequence[str] = (),
+        cancels: Sequence[str] = (),
+        parts: Sequence[str] = (),
+        **fields: Any,
     ) -> None:
         if key not in self.before:
             self.before[key] = self.rule(key)
@@ -112,6 +119,7 @@ class Plan:
             fields=to_jsonable_python(fields),
             sources=tuple(sources),
             cancels=tuple(cancels),
+            parts=tuple(parts),
         )
         self._changes[key].append(change)
         self._new.append(change)

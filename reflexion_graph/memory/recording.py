@@ -185,6 +185,8 @@ class _Learning:
             olds += waiting if rule.user is None else []
             fields |= replacing.take_place(plan, rule, [old.id for old in olds], elsewhere)
         plan.change(rule.id, "learned", sources=[source.id], **fields)
+        if fields.get("policy"):
+            replacing.show_again(plan, rule)
         return plan.rules([rule.id])[0]
 
     def _withdraw(self, source: Source) -> None:

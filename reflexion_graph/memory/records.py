@@ -140,6 +140,8 @@ class Change:
     """The fields of the rule that it sets, as JSON."""
     sources: tuple[str, ...] = ()
     cancels: tuple[str, ...] = ()
+    parts: tuple[str, ...] = ()
+    """The ids of the rules that it merged, and of those that they were merged from."""
 
     @property
     def text(self) -> str:

@@ -45,7 +45,12 @@ def take_place(plan: Plan, new: Rule, ids: Sequence[str], elsewhere: Sequence[Ru
 
 
 def show_again(plan: Plan, rule: Rule) -> None:
-    """For an earlier layer's rule that this one hides, and now adds. Both are shown, and it is flagged."""
+    """For a rule that a person has just put into use. If another hid it, both are shown, and it is flagged.
+
+    A program that adds its rules at each start must not end an override, so it must be new to this layer.
+    """
+    if (before := plan.before[rule.id]) and before.state != "pending":
+        return
     stored = plan.stored("group", "always") if rule.user is None else plan.stored("user", digest(rule.user))
     others = plan.rules(other.id for other in stored if rule.id in other.hides and other.is_in_force())
     hiding = [other for other in others if other.state == "promoted" and rule.id in other.hides]

@@ -31,10 +31,8 @@ def add(plan: Plan, rules: Sequence[Rule], earlier: Sequence[Namespace] = ()) ->
         if rule.pinned:
             fields["pinned"] = True
         fields |= replacing.take_place(plan, rule, rule.replaces, elsewhere)
-        is_new = plan.rule(rule.id) is None
         plan.change(rule.id, "added", sources=_add_source(plan, rule), **fields)
-        if is_new:  # A program that adds its rules at each start must not end a reviewer's override.
-            replacing.show_again(plan, rule)
+        replacing.show_again(plan, rule)
         ids.append(rule.id)
     return ids
 
@@ -60,6 +58,7 @@ def approve(plan: Plan, ids: Sequence[str], *, pin: bool = False) -> None:
             fields["pattern_approved"] = True
         fields |= taken_on.get(rule.id, {}) | ({"pinned": True} if pin else {})
         plan.change(rule.id, "pinned" if pin else "approved", **fields)
+        replacing.show_again(plan, rule)
 
 
 def edit(plan: Plan, key: str, given: Mapping[str, Any]) -> None:
@@ -108,7 +107,8 @@ def merge(plan: Plan, ids: Sequence[str], text: str) -> str:
         "replaces": unique((part.id for part in others), *(part.replaces for part in parts)),
         "hides": [old for part in parts for old in part.hides],
     }
-    plan.change(key, "merged", sources=sources, **fields)
+    merged_ids = unique(*([part.id, *history.parts(plan.changes(part.id))] for part in others))
+    plan.change(key, "merged", sources=sources, parts=merged_ids, **fields)
     for part in others:
         # If one user's words are erased, the merged rule goes, and the other parts come back.
         cited = () if is_policy else sources

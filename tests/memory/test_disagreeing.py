@@ -262,6 +262,18 @@ def test_a_team_can_add_the_company_rule_that_it_had_replaced_and_the_company_ca
     assert sorted(shown(team)) == [NEW, OLD]
 
 
+@pytest.mark.parametrize("trusted", [True, False], ids=["trusted", "approved"])
+def test_a_team_can_be_told_the_company_rule_that_it_had_replaced(quick, trusted):
+    team = quick.with_namespace(LAYERS)
+    team.add(NEW, replaces=quick.add(OLD, namespace="acme"))
+    rule = told(team, OLD, user="u1", trusted=trusted)
+    if not trusted:
+        assert shown(team) == [NEW]
+        team.approve(rule.id)
+    assert sorted(shown(team)) == [NEW, OLD]
+    assert texts(team.conflicts(rule.id)[rule.id]) == [NEW]
+
+
 def test_adding_a_rule_again_keeps_a_replacement_that_has_not_started(quick):
     new = quick.add(NEW, replaces=quick.add(OLD), starts=TODAY + WEEK)
     quick.add(OLD)

@@ -105,6 +105,31 @@ def test_a_merged_rule_loses_the_task_and_feedback_of_a_forgotten_part(quick):
     assert ("Zqxjk" in everything(quick), texts(quick.rules())) == (False, ["Offer a drink."])
 
 
+def test_a_merged_rule_goes_with_its_parts_and_theirs(quick):
+    first, second, third = (told(quick, f"Offer Zqxjk {drink}.").id for drink in ("tea", "milk", "juice"))
+    inner = quick.merge([first, second], "Offer Zqxjk tea or milk.")
+    quick.forget(quick.merge([inner.id, third], "Offer Zqxjk a drink.").id)
+    assert "Zqxjk" not in everything(quick)
+
+
+def test_what_a_forgotten_merged_rule_replaced_is_not_erased(quick):
+    old = quick.add("Offer water.")
+    parts = [told(quick, "Offer tea.", replaces=old).id, told(quick, "Offer milk.").id]
+    merged = quick.merge(parts, "Offer a drink.").id
+    quick.approve(merged)
+    quick.forget(merged)
+    assert states(quick) == {"Offer water.": "replaced"}
+
+
+@pytest.mark.parametrize("is_rejected", [True, False], ids=["rejected", "undone"])
+def test_parts_that_came_back_outlast_their_merged_rule(quick, is_rejected):
+    parts = [quick.add("Offer tea."), quick.add("Offer milk.")]
+    merged = quick.merge(parts, "Offer a drink.", batch="tidy").id
+    quick.reject(merged) if is_rejected else quick.undo("tidy")
+    quick.forget(merged)
+    assert states(quick) == {"Offer tea.": "promoted", "Offer milk.": "promoted"}
+
+
 def test_a_lesson_goes_with_its_rule_and_a_rule_with_its_lesson(quick):
     quick.forget(rescue(quick).id)
     assert (quick.rules(None), quick.lessons()) == ([], [])

@@ -157,6 +157,7 @@ class Rules:
             batch=event.batch,
             fields=fields,
             sources=sources,
+            parts=event.replaces if kind == "merged" else (),
         )
         self._changes[key].append(change)
         if not self._log.counts(event):
