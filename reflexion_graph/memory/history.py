@@ -55,7 +55,7 @@ def rule_from(changes: Iterable[Change], namespace: str) -> Rule | None:
         "namespace": namespace,
         "origin": "person" if first.kind == "added" else "reflector",
         "repeats": max(len({change.sources or change.id for change in origins}) - 1, 0),
-        "withdrawn": sorted(set(cited(cancelled)).difference(cited(origins))),
+        "withdrawn": [] if fields["state"] == "promoted" else _withdrawn(changes, counted),
         "batch": first.batch,
         "created": first.time,
         "said": max((change.fields.get("said", change.time) for change in origins), default=first.time),
@@ -117,6 +117,18 @@ def _in_effect(changes: Sequence[Change]) -> list[Change]:
         return counted
     start = min((each.revision for each in counted if each.kind in ORIGINS), default=inf)
     return [each for each in counted if not first <= each.revision < start]
+
+
+def _withdrawn(changes: Sequence[Change], counted: Sequence[Change]) -> list[str]:
+    """The sources that were taken back, or have had their review, even if others have said it again since."""
+    decided = max((change.revision for change in counted if _is_decision(change)), default=-1)
+    waiting = cited((change for change in counted if change.revision > decided), ORIGINS)
+    return sorted(set(cited(changes, ORIGINS)).difference(waiting))
+
+
+def _is_decision(change: Change) -> bool:
+    is_merge = change.replaced_by and change.sources
+    return change.fields.get("state", "pending") != "pending" and not is_merge
 
 
 def _is_approval(change: Change) -> bool:

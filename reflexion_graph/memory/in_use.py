@@ -112,11 +112,9 @@ def own_rules(namespace: Namespace, owner: str) -> list[Rule]:
     rules = {}
     for source in sources:
         for rule in (known[key] for key in source.serves if key in known):
-            # Words that became policy have had their review, even if someone has since proposed them again.
-            is_proposed = source.id not in rule.withdrawn and source.said > rule.policy_since
             if rule.user is not None and rule.state == "promoted":
                 rules[rule.id] = rule
-            elif is_proposed and _waits(rule, namespace):
+            elif source.id not in rule.withdrawn and _waits(rule, namespace):
                 rules[rule.id] = _in_own_words(source, rule)
     return list(rules.values())
 

@@ -27,7 +27,7 @@ from reflexion_graph.memory.namespace import Namespace
 from reflexion_graph.memory.outcome import Outcome, Recorded
 from reflexion_graph.memory.plan import Plan
 from reflexion_graph.memory.records import STATES, Change, Lesson, Rule, RuleState, digest, is_id, owner_of
-from reflexion_graph.memory.replacing import bring_back_replaced, retire
+from reflexion_graph.memory.replacing import bring_back_replaced, close, retire
 from reflexion_graph.memory.undoing import batches, undo
 
 Names = str | Sequence[str] | None
@@ -336,10 +336,11 @@ class Playbook:
     ) -> None:
         """Take rules out of use, and keep them from being learned again. What they replaced comes back."""
         with self._changing(by, batch, namespace) as plan:
-            for rule in plan.known(ids):
+            rules = plan.known(ids)
+            for rule in rules:
                 bring_back_replaced(plan, rule)
-            for key in dict.fromkeys(ids):
-                plan.change(key, "rejected", state="rejected", pinned=False)
+            for rule in rules:
+                close(plan, rule, "rejected")
 
     def retire(
         self, *ids: str, by: str | None = None, batch: str | None = None, namespace: Names = None

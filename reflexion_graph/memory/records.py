@@ -75,7 +75,7 @@ class Rule:
     repeats: int = 0
     """How often it was learned or added again."""
     withdrawn: tuple[str, ...] = ()
-    """The sources that said it, and were taken back."""
+    """The sources that said it, and were taken back or have had their review."""
     batch: str | None = None
     created: str = ""
     """In ISO 8601 and UTC, like `said` and `reviewed`."""

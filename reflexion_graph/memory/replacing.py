@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 from reflexion_graph.memory import history
 from reflexion_graph.memory.plan import Plan
@@ -63,7 +63,15 @@ def retire(plan: Plan, rule: Rule, sources: Sequence[str] = ()) -> None:
     for old in plan.rules(rule.hides) if rule.state == "promoted" else ():
         if old.state == "promoted" and not _is_only_hidden(old, rule):
             plan.change(old.id, "replaced", state="replaced", replaced_by=rule.id)
-    plan.change(rule.id, "retired", sources=sources, state="retired", pinned=False)
+    close(plan, rule, "retired", sources)
+
+
+def close(plan: Plan, rule: Rule, state: Literal["retired", "rejected"], sources: Sequence[str] = ()) -> None:
+    """If it is a merged rule that waits, this is the review of its parts too."""
+    for part in plan.rules(history.parts(plan.changes(rule.id))) if rule.state == "pending" else ():
+        if part.state == "replaced":
+            plan.change(part.id, "replaced", state="replaced", replaced_by=part.replaced_by)
+    plan.change(rule.id, state, sources=sources, state=state, pinned=False)
 
 
 def bring_back_replaced(plan: Plan, rule: Rule) -> None:

@@ -305,6 +305,23 @@ def test_a_rule_that_replaces_a_second_rule_keeps_the_place_of_the_first(quick, 
     assert shown(quick) == [OLD, "Ask for the receipt."]
 
 
+@pytest.mark.parametrize(
+    "close",
+    [
+        lambda memory, key: memory.retire(key),
+        lambda memory, key: memory.add(NEW, replaces=key),
+        lambda memory, key: memory.reject(memory.merge([key, told(memory, "Be kind.").id], "Be fair.").id),
+    ],
+    ids=["retired", "replaced", "merged and rejected"],
+)
+def test_saying_a_closed_rule_again_does_not_bring_it_back_for_its_first_speaker(quick, close):
+    close(quick, told(quick, OLD, user="u1").id)
+    told(quick, OLD, user="u2")
+    assert [OLD in shown(quick, user=user) for user in ("u1", "u2")] == [False, True]
+    told(quick, OLD, user="u1")
+    assert OLD in shown(quick, user="u1")
+
+
 def test_a_users_temporary_rule_closes_no_rule_that_another_user_waits_for(quick):
     theirs = told(quick, OLD, user="u1")
     told(quick, ProposedRule(NEW, theirs.id, personal=True, expires=TODAY + WEEK), user="u2")
