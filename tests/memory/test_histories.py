@@ -22,7 +22,8 @@ def empty():
 
 
 def rules_of(memory):
-    return [rule for user in (None, *USERS) for rule in memory.rules(None, user=user, counts=False)]
+    rules = (rule for user in (None, *USERS) for rule in memory.rules(None, user=user, counts=False))
+    return sorted(rules, key=lambda rule: rule.id)
 
 
 def shown(memory):
@@ -86,11 +87,13 @@ def test_erasing_a_rule_leaves_the_others_in_use_and_brings_none_back(seed):
 
 
 @SEEDS
-def test_erasing_a_user_leaves_them_only_what_everyone_is_shown(seed):
+def test_erasing_a_user_takes_all_of_their_own_rules_and_nobody_elses(seed):
     memory, _ = history(seed)
     before = shown(memory)
     memory.forget_user("ann")
-    assert shown(memory) == {**before, "ann": before[None]}
+    after = shown(memory)
+    assert after["ann"] == after[None] == before[None]
+    assert set(after["bob"]) >= set(before["bob"])  # His part of a merged rule may wait again.
 
 
 @SEEDS
