@@ -36,6 +36,8 @@ _BYTES_PER_CALL = 1_000_000
 _VALUES_PER_FILTER = 100
 _CHEAPEST_INDEX = {"max_neighbors": 4, "ef_construction": 4}
 _ROWS_PER_ANSWER = 200
+_SPARE_ROWS = 4
+"""Read beyond those asked for, since some of the nearest rules may not be in use."""
 
 _lock = threading.Lock()
 _answers = LRUCache[object, list[Row]](4_000, getsizeof=lambda rows: len(rows) + 1)
@@ -104,8 +106,8 @@ class ChromaBackend:
         def search(asked: int, where: Any = None) -> list[Row]:
             query = methodcaller("query", vector, n_results=asked, where=where, include=[])
             found = database.use(name, query)
-            ids = [key for key in found["ids"][0] if key.startswith(_id(table, ""))][:count] if found else []
-            rows = database.get(name, ids, vectors=True)
+            ids = [key for key in found["ids"][0] if key.startswith(_id(table, ""))] if found else []
+            rows = database.get(name, ids[: count + _SPARE_ROWS], vectors=True)
             return [_decoded(table, row) for row in rows if shared.items() <= row.value.items()]
 
         # A filter makes Chroma's search fifty times slower, and a large namespace is often most of the rows.
