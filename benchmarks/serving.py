@@ -155,6 +155,9 @@ def pages(folder: Path) -> None:
                 "/act", data={"do": "approve", "rule": next(waiting)}
             ),
             "The rules": lambda: browser.get("/rules"),
+            "Approve, and then the rules": lambda: browser.post(
+                "/act", data={"do": "approve", "rule": next(waiting), "back": "/rules"}
+            ),
             "A search": lambda: browser.get("/rules", params={"q": _random.choice(_WORDS)}),
             "One rule": lambda: browser.get("/rule", params={"id": _random.choice(rules).id}),
             "A preview": lambda: browser.post("/preview", data={"text": sentence()}),
